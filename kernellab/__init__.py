@@ -1,0 +1,1 @@
+"""A Jupyter lab for writing, understanding and tuning CUDA kernels."""

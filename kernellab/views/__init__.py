@@ -1,0 +1,1 @@
+"""Builtins, arrays and DataFrames, drawn as HTML and matplotlib figures."""
