@@ -1,0 +1,1 @@
+"""Magics, the as-you-type service, widgets and live display: all that knows IPython."""
