@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -88,3 +88,4 @@ class Binary:
     variables: Mapping[str, Variable]  # every one that a kernel or the user can change, by source name
     templates: tuple[str, ...] = ()  # kernel templates, which need arguments before they are entries
     host_functions: tuple[str, ...] = ()  # host code that was set aside
+    includes: Mapping[str, int] = field(default_factory=dict)  # a user header's `.file` → its #include line

@@ -1,0 +1,46 @@
+"""Source to binary: preparing source, NVRTC, diagnostics, signatures, the cache, PTX and SASS."""
+
+from kernellab.compiler.binary import Binary, Entry
+from kernellab.compiler.builds import Build, queued, recent, submit, subscribe, warm
+from kernellab.compiler.cache import cache_directory
+from kernellab.compiler.exporting import launch_hint, standalone, version
+from kernellab.compiler.includes import headers, identifiers, mentions, pinned, set_header
+from kernellab.compiler.interface.ptx import Row
+from kernellab.compiler.listings import code_digest, ptx, ptx_listing, sass, sass_listing
+from kernellab.compiler.options import check_options
+from kernellab.compiler.request import Request, canonical_name, define_pairs
+from kernellab.compiler.scheduler import Priority
+from kernellab.compiler.source.outline import DeclaredKernel, declared_kernels
+
+__all__ = [
+    "Binary",
+    "Build",
+    "DeclaredKernel",
+    "Entry",
+    "Priority",
+    "Request",
+    "Row",
+    "cache_directory",
+    "canonical_name",
+    "check_options",
+    "code_digest",
+    "declared_kernels",
+    "define_pairs",
+    "headers",
+    "identifiers",
+    "launch_hint",
+    "mentions",
+    "pinned",
+    "ptx",
+    "ptx_listing",
+    "queued",
+    "recent",
+    "sass",
+    "sass_listing",
+    "set_header",
+    "standalone",
+    "submit",
+    "subscribe",
+    "version",
+    "warm",
+]

@@ -1,0 +1,235 @@
+"""Asking for a compile: `submit` returns a `Build` at once, and the newest outcomes stay in memory."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+import time
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal, cast
+
+from kernellab.compiler import cache
+from kernellab.compiler.binary import Binary
+from kernellab.compiler.includes import TOTAL_LIMIT, headers_of
+from kernellab.compiler.options import parse_options
+from kernellab.compiler.outcome import Outcome
+from kernellab.compiler.request import SOURCE_LIMIT, Header, Request
+from kernellab.compiler.scheduler import Job, Priority, Scheduler
+from kernellab.errors import CompileError, Diagnostic
+
+MEMORY_BYTES = 256 << 20
+RECENT = 200
+
+Key = tuple[Request, tuple[Header, ...]]  # the request without its headers, and the headers
+
+
+class Build:
+    """One caller's view of a compile. It sees the headers as they were when it was submitted."""
+
+    def __init__(self, request: Request, label: str) -> None:
+        self.request = request
+        self.label = label
+        self.origin = "compiled"  # or "memory" or "disk"
+        self.cancelled = False
+        self.outcome: Outcome | None = None
+        self._headers = headers_of(request)
+        self._started = time.perf_counter()
+        self._ended: float | None = None
+        self._job: Job | None = None
+        self._callbacks: list[Callable[[Build], object]] = []
+
+    @property
+    def status(self) -> Literal["compiling", "ready", "failed"]:
+        return "compiling" if self.outcome is None else "ready" if self.outcome.binary else "failed"
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """Empty until the compile is over."""
+        return self.outcome.diagnostics if self.outcome else ()
+
+    @property
+    def seconds(self) -> float:
+        """From being submitted to being done, or until now."""
+        return (self._ended or time.perf_counter()) - self._started
+
+    def wait(self) -> Binary:
+        """The binary, or `CompileError`. Waiting puts the compile ahead of all that nobody waits for."""
+        while self.outcome is None:
+            _service.ask(self, Priority.WAITED)
+            with _service.changed:
+                _service.changed.wait_for(lambda: self.outcome is not None or self.cancelled)
+        if not self.outcome.binary:
+            raise CompileError(self.outcome.diagnostics)
+        return self.outcome.binary
+
+    def add_done_callback(self, callback: Callable[[Build], object]) -> None:
+        """Call it with this build, now if that is done, or else later on another thread."""
+        with _service.changed:
+            if self.outcome is None:
+                self._callbacks.append(callback)
+                return
+        callback(self)
+
+    def cancel(self) -> None:
+        """Drop this caller's interest. The compile goes on if another has some."""
+        _service.withdraw(self)
+
+
+class Service:
+    def __init__(self) -> None:
+        self.scheduler = Scheduler()
+        self.changed = threading.Condition(self.scheduler.lock)
+        self.recent: deque[Build] = deque(maxlen=RECENT)
+        self.listeners: list[Callable[[Build], object]] = []
+        self._jobs: dict[str, Job] = {}
+        self._outcomes: OrderedDict[Key, Outcome] = OrderedDict()
+        self._bytes = 0
+
+    def ask(self, build: Build, priority: Priority) -> None:
+        request = build.request
+        key = (request if request.headers is None else replace(request, headers=None), build._headers)
+        with self.changed:
+            if build.outcome:
+                return
+            if build.cancelled:
+                build.cancelled, build._ended = False, None
+            if not (job := build._job if build._job and build._job.key in self._jobs else None):
+                if outcome := self._outcomes.get(key):
+                    self._outcomes.move_to_end(key)
+                    origin = "memory"
+                else:
+                    outcome, origin, job = self._look_further(key)
+            if job:
+                is_new = job.key not in self._jobs
+                self._jobs[job.key] = build._job = job
+                job.interest[build] = priority
+                self.scheduler.add(job) if is_new else self.scheduler.dispatch()
+                return
+            build.outcome, build.origin, build._ended = outcome, origin, time.perf_counter()
+            self.changed.notify_all()
+        if build._callbacks:
+            self._announce(build)
+
+    def _look_further(self, key: Key) -> tuple[Outcome | None, str, Job | None]:
+        if refusal := _too_large(*key):
+            return refusal, "compiled", None
+        parse_options(key[0].options)
+        request = replace(key[0], headers=key[1])
+        digest = cache.digest(request)
+        if digest in self._jobs:
+            return None, "", self._jobs[digest]
+        if outcome := cache.load(digest):
+            self._remember(key, outcome)
+            return outcome, "disk", None
+        return None, "", Job(request, digest, self._finish)
+
+    def withdraw(self, build: Build) -> None:
+        with self.changed:
+            job, build._job = build._job, None
+            if not job or build.outcome:
+                return
+            build.cancelled, build._ended = True, time.perf_counter()
+            del job.interest[build]
+            if not job.interest:
+                self.scheduler.abandon(job)
+            self.changed.notify_all()
+        self.tell(build, self.listeners)
+
+    def _finish(self, job: Job, outcome: Outcome | None, origin: str) -> None:
+        with self.changed:
+            if outcome is None and job.interest:
+                return self.scheduler.add(job)
+            del self._jobs[job.key]
+            if outcome and outcome.lasting:
+                self._remember((replace(job.request, headers=None), job.request.headers or ()), outcome)
+            builds = cast(list[Build], list(job.interest))
+            for build in builds:
+                build.outcome, build.origin, build._ended, build._job = (
+                    outcome,
+                    origin,
+                    time.perf_counter(),
+                    None,
+                )
+            self.changed.notify_all()
+        for build in builds:
+            self._announce(build)
+
+    def _remember(self, key: Key, outcome: Outcome) -> None:
+        self._bytes += 0 if key in self._outcomes else _weight(key, outcome)
+        self._outcomes[key] = outcome
+        while self._bytes > MEMORY_BYTES and self._outcomes:
+            self._bytes -= _weight(*self._outcomes.popitem(last=False))
+
+    def _announce(self, build: Build) -> None:
+        callbacks, build._callbacks = build._callbacks, []
+        self.tell(build, callbacks + self.listeners)
+
+    @staticmethod
+    def tell(build: Build, listeners: list[Callable[[Build], object]]) -> None:
+        for listener in tuple(listeners):
+            try:
+                listener(build)
+            except Exception:
+                logging.getLogger("kernellab").exception("A compile's callback failed")
+
+
+def _weight(key: Key, outcome: Outcome) -> int:
+    size = 2048 + 2 * len(key[0].code) + sum(len(header.text) for header in key[1])
+    return size + (len(outcome.binary.ptx) + len(outcome.binary.cubin) if outcome.binary else 0)
+
+
+def _too_large(request: Request, headers: tuple[Header, ...]) -> Outcome | None:
+    for name, text in (("The source", request.code), *((header.name, header.text) for header in headers)):
+        if len(text) > SOURCE_LIMIT:
+            limit = f"the limit of {SOURCE_LIMIT >> 20} MiB"
+            return Outcome.failure(
+                f"{name} is over {limit}. Pass large tables as arrays, or through globals."
+            )
+    if sum(len(header.text) for header in headers) > TOTAL_LIMIT:
+        return Outcome.failure(
+            f"The headers are over the limit of {TOTAL_LIMIT >> 20} MiB in all. Include fewer."
+        )
+    return None
+
+
+_service = Service()
+# A fork has none of the threads, and must leave the workers to its parent.
+os.register_at_fork(after_in_child=lambda: Service.__init__(_service))
+
+
+def submit(request: Request, priority: Priority = Priority.WAITED, label: str = "") -> Build:
+    """Start compiling, unless the outcome is known already. Raises `UnsupportedError` for a refused option."""
+    build = Build(request, label)
+    _service.ask(build, priority)
+    _service.recent.append(build)
+    if _service.listeners:
+        _service.tell(build, _service.listeners)
+    return build
+
+
+def recent() -> list[Build]:
+    """The latest builds that were not cancelled, oldest first."""
+    return [build for build in _service.recent.copy() if not build.cancelled]
+
+
+def subscribe(listener: Callable[[Build], object]) -> Callable[[], None]:
+    """Call `listener`, on any thread, when a build is submitted, done or cancelled. Returns how to stop."""
+    _service.listeners.append(listener)
+
+    def unsubscribe() -> None:
+        _service.listeners[:] = [other for other in _service.listeners if other is not listener]
+
+    return unsubscribe
+
+
+def queued() -> int:
+    """How many compiles are waiting for a worker."""
+    return len(_service.scheduler.queue)
+
+
+def warm() -> None:
+    """Start a worker in the background, ahead of the first compile."""
+    _service.scheduler.warm()

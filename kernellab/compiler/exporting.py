@@ -1,0 +1,38 @@
+"""Taking a kernel elsewhere: its source for plain CuPy, and the line that launches it."""
+
+import re
+
+from kernellab.compiler.binary import Entry
+from kernellab.compiler.builds import submit
+from kernellab.compiler.includes import pinned
+from kernellab.compiler.request import Request
+
+
+def standalone(request: Request) -> str:
+    """Source that CuPy compiles to the same kernels: with defines and headers in, and host code out."""
+    from kernellab.compiler.nvrtc.toolkit import has_header
+    from kernellab.compiler.source.unit import Program, Unit
+
+    request = pinned(request)
+    build = submit(request)
+    build.wait()
+    assert build.outcome
+    return Unit(Program(request), build.outcome.allowances, has_header).standalone()
+
+
+def launch_hint(entry: Entry) -> str:
+    """Such as `scale["float", 4](grid, block, (x, n))`."""
+    name, _, arguments = entry.name.partition("<")
+    call = name.partition("(")[0].rpartition("::")[2]
+    if arguments:
+        parts = re.findall(r"(?:[^,<]|<.*?>)+", arguments[:-1])
+        call += f"[{', '.join(p.strip() if p.strip().isdigit() else f'{chr(34)}{p.strip()}{chr(34)}' for p in parts)}]"
+    names = [parameter.name for parameter in entry.signature.parameters]
+    return f"{call}(grid, block, ({', '.join(names)}{',' * (len(names) == 1)}))"
+
+
+def version() -> str:
+    """NVRTC's, such as "13.0"."""
+    from kernellab.compiler.nvrtc import toolkit
+
+    return toolkit.version()

@@ -1,0 +1,1 @@
+"""What a binary offers its callers: kernels, their parameters, and variables."""

@@ -1,0 +1,140 @@
+"""The compiler's messages, moved to the user's own line and column."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from kernellab.compiler.interface import ptx as assembly
+from kernellab.compiler.interface.names import demangle
+from kernellab.compiler.nvrtc.log import Message
+from kernellab.compiler.nvrtc.toolkit import PROGRAM
+from kernellab.compiler.request import MAIN
+from kernellab.compiler.source.lookalikes import lookalikes
+from kernellab.compiler.source.tokens import line_of, tokenize
+from kernellab.compiler.source.unit import LOCAL, Program
+from kernellab.errors import Diagnostic, Severity
+
+_ADVICE = {
+    "(cannot|could not) open source file": (
+        "Put the header beside the source, add its folder with -I, or run a %%cuda --header cell of that name."
+    ),
+    "uses too much shared data": (
+        "Static shared memory ends at 48 KiB. Use smaller tiles, or `extern __shared__` with shared_mem=."
+    ),
+    "Unresolved extern": "It is declared but never defined. Define it here, or #include its definition.",
+    "kernel launch from __device__|device-side launch": "Launch each kernel from Python.",
+}
+
+
+def offset_of(text: str, line: int, byte: int) -> int:
+    """NVRTC counts a column in bytes."""
+    lines = text.split("\n")[:line]
+    column = len(lines[-1].encode(errors="replace")[:byte].decode(errors="ignore")) if lines else 0
+    return sum(len(earlier) + 1 for earlier in lines[:-1]) + column
+
+
+def at_offset(severity: Severity, text: str, offset: int, message: str) -> Diagnostic:
+    start = text.rfind("\n", 0, offset) + 1
+    return Diagnostic(
+        severity, line_of(text, offset), offset - start + 1, message, text[start:].partition("\n")[0]
+    )
+
+
+class Translator:
+    def __init__(self, program: Program, ptx: str) -> None:
+        self._program = program
+        self._code = program.files[MAIN]
+        self._ptx = ptx
+        self._lookalikes = cache(lookalikes)
+
+    def translate(self, messages: Iterable[Message]) -> tuple[Diagnostic, ...]:
+        found: dict[Diagnostic, None] = {}
+        explained = set()
+        for message in messages:
+            file = self._program.file_named(message.file)
+            if message.severity != "error" and message.file and file is None:
+                continue  # a warning about the toolkit's code is of no use to anyone
+            if (file, message.line) in explained:
+                continue
+            if (
+                file is not None
+                and message.severity == "error"
+                and (named := self._name_lookalikes(file, message))
+            ):
+                explained.add((file, message.line))  # the line's other errors only follow from these
+                found |= dict.fromkeys(named)
+            else:
+                found[self._translate(message, file)] = None
+        return tuple(sorted(found, key=lambda diagnostic: diagnostic.severity != "error"))
+
+    def _name_lookalikes(self, file: str, message: Message) -> list[Diagnostic]:
+        text = self._program.files[file]
+        start, end = offset_of(text, message.line, 0), offset_of(text, message.line, len(text) * 4)
+        comment = text.find("//", start, end)
+        return [
+            self._place("error", file, offset, explanation)
+            for offset, explanation in sorted(self._lookalikes(text).items())
+            if start <= offset < (end if comment < 0 else comment)
+        ]
+
+    def _translate(self, message: Message, file: str | None) -> Diagnostic:
+        text = re.sub(r"\b_Z\w+", lambda symbol: demangle(symbol[0]), message.text).replace(LOCAL, "")
+        text = re.sub(r" \(no directories in search list\)", "", text)
+        text = re.sub(r"0x([0-9a-f]+) (bytes|max)", lambda size: f"{int(size[1], 16)} {size[2]}", text)
+        if advice := next((advice for sign, advice in _ADVICE.items() if re.search(sign, text)), None):
+            text = f"{text.rstrip('.')}. {advice}"
+        context = [(self._program.file_named(where), line, what) for where, line, what in message.context]
+        own = next(((line, what) for where, line, what in context if where == MAIN), None)
+        if context:
+            line, what = own or (0, context[-1][2])
+            text += f"\n  in the {what}" + f", at line {line}" * (file == MAIN and line > 0)
+
+        if file == MAIN or (file is not None and not own):
+            offset = offset_of(self._program.files[file], message.line, message.byte)
+            return self._place(message.severity, file, offset, text)
+        if message.file == "<end>":
+            end = tokenize(self._code)[-1].end - 1 if tokenize(self._code) else 0
+            return at_offset(message.severity, self._code, end, f"{text} at the end of the source")
+        if message.file == "__nv_name_map":
+            return self._about_expression(message, text)
+        if not message.file:
+            return self._on_line(message.severity, self._assembly_line(message), text)
+        where = file or re.split("/include/(?:cccl/|cupy/_cccl/[a-z]+/)?", message.file)[-1]
+        text = text if where == PROGRAM else f"in {where}, line {message.line}: {text}"
+        lines = self._program.include_lines
+        through = [lines[name] for name, _, _ in context if name] + [lines.get(f"<{where}>", 0)]
+        toolkit = [line for name, line in lines.items() if name.startswith(f"<{where.partition('/')[0]}")]
+        return self._on_line(
+            message.severity, own[0] if own else next(filter(None, through + toolkit), 1), text
+        )
+
+    def _place(self, severity: Severity, file: str, offset: int, text: str) -> Diagnostic:
+        found = at_offset(severity, self._program.files[file], offset, text)
+        if file == MAIN:
+            return found
+        text = f"in {file}, line {found.line}, column {found.column}: {text}\n  | {found.source_line.strip()}"
+        return self._on_line(severity, self._program.include_lines[file], text)
+
+    def _on_line(self, severity: Severity, line: int, text: str) -> Diagnostic:
+        start = offset_of(self._code, line, 0)
+        shown = self._code[start:].partition("\n")[0]
+        return at_offset(severity, self._code, start + len(shown) - len(shown.lstrip()), text)
+
+    def _about_expression(self, message: Message, text: str) -> Diagnostic:
+        expressions = self._program.request.name_expressions
+        expression = expressions[min(max(message.line - 2, 0), len(expressions) - 1)] if expressions else ""
+        name = re.findall(r"\w+", expression.partition("<")[0])[-1:]
+        offset = next((token.start for token in tokenize(self._code) if [token.text] == name), 0)
+        text = "it does not name one kernel" if "Input name expression" in text else text
+        return at_offset(message.severity, self._code, offset, f"in the name {expression}: {text}")
+
+    def _assembly_line(self, message: Message) -> int:
+        """ptxas names a line of the PTX, or a symbol."""
+        rows = assembly.rows(self._ptx, self._program.request.filename, self._program.include_lines)
+        if 0 < message.line <= len(rows):
+            return rows[message.line - 1].line or 1
+        symbols = re.findall(r"'([\w$]+)'", message.text)
+        uses = (
+            row.line for symbol in symbols for row in rows if re.search(rf"\b{re.escape(symbol)}\b", row.text)
+        )
+        return next(filter(None, uses), 1)

@@ -1,0 +1,31 @@
+"""What one compile comes to. A failure is a value, and is cached like a binary."""
+
+import os
+from dataclasses import dataclass, field
+
+from kernellab.compiler.binary import Binary
+from kernellab.compiler.source.allowances import Allowances
+from kernellab.errors import Diagnostic
+
+Stamp = tuple[str, int, int]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    binary: Binary | None
+    diagnostics: tuple[Diagnostic, ...]
+    allowances: Allowances = field(default_factory=Allowances)
+    toolkit: tuple[Stamp, ...] = ()  # the compiler's own files, as they were
+    lasting: bool = True  # False when the source may not be at fault: such an outcome is never kept
+
+    @classmethod
+    def failure(cls, message: str, *, lasting: bool = False) -> "Outcome":
+        return cls(None, (Diagnostic("error", 1, 1, message),), lasting=lasting)
+
+
+def stamp(path: str) -> Stamp:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return path, 0, 0
+    return path, status.st_size, status.st_mtime_ns

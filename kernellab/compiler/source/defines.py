@@ -1,0 +1,139 @@
+"""`defines`: a value replaces the source's own where it has one, and becomes a macro where it has none."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from kernellab.compiler.source.outline import Declaration, outline, template_names
+from kernellab.compiler.source.tokens import (
+    CLOSERS,
+    Edit,
+    Token,
+    apply,
+    closing,
+    closing_angle,
+    directives,
+    replacing,
+    tokenize_directive,
+    words,
+)
+
+# Macros that configure the toolkit's headers, and so must come before them.
+CONFIGURES = re.compile(r"NDEBUG|(_|CUB_|THRUST_|CCCL_|LIBCUDACXX_|CUDA_|CUDART_|CUPY_|QUALIFIERS).*")
+
+
+class Defined(NamedTuple):
+    files: dict[str, str]
+    macros: dict[str, str]  # the defines that are still to be made
+
+
+def put_in(files: Mapping[str, str], defines: Mapping[str, str]) -> Defined:
+    edits: dict[str, list[Edit]] = {file: [] for file in files}
+    macros = dict(defines)
+    for name, value in defines.items():
+        using = {file: text for file, text in files.items() if name in words(text)}
+        for find in (_macro_values, _file_constants, _local_constants):
+            found = {file: list(find(text, name, value)) for file, text in using.items()}
+            for file, changes in found.items():
+                edits[file] += changes
+            if any(found.values()):
+                if find is not _macro_values or any(_surely_defines(text, name) for text in using.values()):
+                    del macros[name]
+                break
+    return Defined({file: apply(text, edits[file]) for file, text in files.items()}, macros)
+
+
+def shadowed_spans(text: str, names: frozenset[str]) -> Iterator[tuple[int, int, frozenset[str]]]:
+    """The templates that have parameters of these names. A macro must not reach into them."""
+    for declaration in outline(text) if names & words(text) else ():
+        yield from _shadowed_in(declaration, names)
+
+
+def _shadowed_in(
+    declaration: Declaration, names: frozenset[str]
+) -> Iterator[tuple[int, int, frozenset[str]]]:
+    tokens = declaration.tokens
+    own = frozenset(declaration.template_names) & names
+    if not declaration.is_type:  # the member of a template, defined outside it, has two lists
+        for at in (at for at, token in enumerate(tokens[:-1]) if token.text == "template"):
+            own |= names.intersection(template_names(tokens[at + 2 : closing_angle(tokens, at + 1)]))
+    if own:
+        yield declaration.start, declaration.end, own
+    for member in declaration.members:
+        yield from _shadowed_in(member, names - own)
+
+
+def _macro_values(text: str, name: str, value: str) -> Iterator[Edit]:
+    for directive in directives(text):
+        if directive.keyword == "define" and directive.subject == name:
+            _, macro, *body = tokenize_directive(text, directive)
+            if not body:
+                yield Edit(macro.end, macro.end, f" {value}")
+            elif body[0].start > macro.end:  # else it takes arguments
+                enclosed = body[0].text == "(" and closing(body, 0) == len(body) - 1
+                # `(4 * 8)` was one operand, and its replacement must be too.
+                new = f"({value})" if enclosed and not re.fullmatch(r"[\w.]*", value) else value
+                yield replacing(text, body[0].start, body[-1].end, new, " \\\n")
+
+
+def _surely_defines(text: str, name: str) -> bool:
+    """Whether a #define of `name` is outside every #if, but for those that only supply a default."""
+    found = directives(text)
+    defaults: list[bool] = []
+    for directive, following in zip(found, found[1:] + found[:1], strict=True):
+        if directive.keyword.startswith("if"):
+            missing = re.fullmatch(r"ifndef (\w+)|if ! ?defined\W*(\w+)\W*", " ".join(directive[:2]))
+            defaults.append(
+                missing is not None and missing[missing.lastindex or 0] == following.subject == name
+            )
+        elif directive.keyword.startswith("el"):
+            defaults[-1:] = [False]
+        elif directive.keyword == "endif":
+            del defaults[-1:]
+        elif directive.keyword == "define" and directive.subject == name and all(defaults):
+            return True
+    return False
+
+
+def _file_constants(text: str, name: str, value: str) -> Iterator[Edit]:
+    for declaration in outline(text):
+        if name not in declaration.names or declaration.parameters is not None or declaration.template:
+            continue
+        tokens = declaration.tokens
+        at = next(at for at, token in enumerate(tokens) if token.text == name)
+        if tokens[0].text == "typedef" and declaration.body is None and at == len(tokens) - 2 > 1:
+            yield replacing(text, tokens[1].start, tokens[at - 1].end, value)
+        elif declaration.specifiers & {"const", "constexpr", "using", "enum"} and (old := _value(tokens, at)):
+            yield replacing(text, old[0].start, old[-1].end, value)
+
+
+def _local_constants(text: str, name: str, value: str) -> Iterator[Edit]:
+    """Inside functions and classes, only what is plainly a constant: not `const int n = threadIdx.x`."""
+    for declaration in outline(text):
+        tokens = declaration.body or ()
+        for at in (at for at, token in enumerate(tokens) if token.text == name):
+            start = next((n for n in range(at, 0, -1) if tokens[n - 1].text in (";", "{", "}")), 0)
+            before = [token.text for token in tokens[start:at]]
+            if (
+                not (old := _value(tokens, at))
+                or before.count("(") > before.count(")")
+                or "template" in before
+            ):
+                continue
+            plain = all(t.kind != "word" or t.text.isupper() or t.text in ("true", "false") for t in old)
+            if "constexpr" in before[:3] or ("const" in before[:3] and plain):
+                yield replacing(text, old[0].start, old[-1].end, value)
+
+
+def _value(tokens: Sequence[Token], name: int) -> Sequence[Token]:
+    """The initialiser of the name at this place, in `N = 1` or `N{1}`."""
+    mark = tokens[name + 1].text if name + 2 < len(tokens) else ""
+    if mark == "{":
+        return tokens[name + 2 : closing(tokens, name + 1)]
+    end = name + 2
+    while mark == "=" and end < len(tokens) and tokens[end].text not in (",", ";", *CLOSERS):
+        is_call = tokens[end].text == "<" and tokens[end - 1].kind == "word"
+        after = closing_angle(tokens, end) if is_call else end
+        # In `A = B < 2, C = D > 1` the angles are comparisons.
+        end = (end if any(t.text == "=" for t in tokens[end:after]) else max(after, closing(tokens, end))) + 1
+    return tokens[name + 2 : end]

@@ -1,0 +1,122 @@
+"""Which declarations are host code, and how they are set aside without moving a line or a column."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from kernellab.compiler.source.allowances import Place
+from kernellab.compiler.source.outline import Declaration, outline
+from kernellab.compiler.source.tokens import Edit, apply, directives, line_of, words
+
+DEVICE_MARKS = frozenset({"__global__", "__device__", "__constant__", "__shared__", "__managed__"})
+# NVRTC accepts no function that uses one of these.
+_SURELY_HOST = frozenset({"<<<", "cudaMemcpy", "cudaMallocManaged", "cout", "PYBIND11_MODULE", "TORCH_CHECK"})
+
+
+class HostCode:
+    """Device code is whatever is marked as such, and all that it names, at any remove. The rest is host code."""
+
+    def __init__(self, files: Mapping[str, str], roots: Iterable[str]) -> None:
+        self._files = files
+        self._roots = frozenset(roots)
+        self._declarations = {(file, d.start): d for file, text in files.items() for d in outline(text)}
+        self._macros: dict[str, set[str]] = defaultdict(set)
+        for text in files.values():
+            for directive in directives(text):
+                if directive.keyword == "define":
+                    self._macros[directive.subject] |= words(directive.argument)
+        self._marks = set(DEVICE_MARKS)
+        while more := {name for name, body in self._macros.items() if body & self._marks} - self._marks:
+            self._marks |= more
+
+    def unreached(self, rejected: frozenset[Place]) -> frozenset[Place]:
+        """What to set aside, given declarations that must go whether or not device code names them."""
+        by_name = defaultdict(list)
+        kept, pending = set(), list(self._roots)
+        for place, declaration in self._declarations.items():
+            if place in rejected or self._is_launcher(declaration):
+                continue
+            if self._is_device(declaration) or _used_without_name(declaration):
+                kept.add(place)
+                pending += declaration.words
+            for name in declaration.names:
+                by_name[name].append(place)
+        seen = set()
+        while pending:
+            if (name := pending.pop()) not in seen:
+                seen.add(name)
+                pending += self._macros.get(name, ())
+                kept.update(by_name[name])
+                pending += (word for place in by_name[name] for word in self._declarations[place].words)
+        return rejected | (self._declarations.keys() - kept)
+
+    def blame(self, file: str, offset: int) -> tuple[Place, Declaration] | None:
+        """The declaration or method around an error, unless it is device code."""
+        for declaration in outline(self._files.get(file, "")):
+            if (
+                declaration.start <= offset < declaration.end
+                and "static_assert" not in declaration.specifiers
+            ):
+                methods = (
+                    m for m in declaration.members if m.parameters is not None and "virtual" not in m.words
+                )
+                culprit = next((m for m in methods if m.start <= offset < m.end), declaration)
+                return None if self._is_device(culprit) else ((file, culprit.start), culprit)
+        return None
+
+    def _is_device(self, declaration: Declaration) -> bool:
+        # A host function may hold a device lambda, so only what precedes a function's body counts.
+        is_function = declaration.parameters is not None
+        return not self._marks.isdisjoint(declaration.specifiers if is_function else declaration.words)
+
+    def _is_launcher(self, declaration: Declaration) -> bool:
+        is_host = declaration.names == ("main",) or "__host__" in declaration.specifiers
+        uses_host = declaration.parameters is not None and not declaration.words.isdisjoint(_SURELY_HOST)
+        return (is_host or uses_host) and not self._is_device(declaration)
+
+
+def _used_without_name(declaration: Declaration) -> bool:
+    """Operators, specialisations, `using namespace`, assertions, and macros that stand alone."""
+    if declaration.names in ((), ("operator",), ("static_assert",)):
+        return True
+    if declaration.is_type:
+        return declaration.template is not None and "<" in declaration.specifiers
+    return len(declaration.head) == 2 and declaration.parameters is not None and declaration.body is None
+
+
+def surely_has_host_code(text: str) -> bool:
+    """Whether trying the text as it stands would be a waste."""
+    suspects = outline(text) if "<<<" in text or words(text) & _SURELY_HOST else ()
+    return any(not d.conditional and d.words & _SURELY_HOST and not _has_directive(text, d) for d in suspects)
+
+
+def _has_directive(text: str, declaration: Declaration) -> bool:
+    inside = (d for d in directives(text) if declaration.start < d.start < declaration.end)
+    return any(directive.keyword.startswith("if") for directive in inside)
+
+
+def _chosen(file: str, text: str, aside: frozenset[Place]) -> list[Declaration]:
+    offsets = {offset for name, offset in aside if name == file}
+    everything = (d for outer in outline(text) for d in (outer, *outer.members)) if offsets else ()
+    return [declaration for declaration in everything if declaration.start in offsets]
+
+
+def blank(file: str, text: str, aside: frozenset[Place]) -> str:
+    """`text` with spaces for these declarations. Their directives stay: later code may need them."""
+    edits = []
+    for declaration in _chosen(file, text, aside):
+        inside = (d for d in directives(text) if declaration.start < d.start < declaration.end)
+        kept = (d for d in inside if d.keyword not in ("pragma", "include"))
+        bounds = [declaration.start, *(edge for d in kept for edge in (d.start, d.end)), declaration.end]
+        for start, end in zip(bounds[::2], bounds[1::2], strict=True):
+            edits.append(Edit(start, end, re.sub(r"[^\n]", " ", text[start:end])))
+    return apply(text, edits)
+
+
+def host_functions(file: str, text: str, aside: frozenset[Place]) -> tuple[str, ...]:
+    """The functions that will not run: those set aside, and a `main` that NVRTC happened to accept."""
+    mains = [d for d in outline(text) if d.names == ("main",)] if "main" in text else []
+    functions = sorted((*_chosen(file, text, aside), *mains), key=lambda d: line_of(text, d.start))
+    return tuple(
+        dict.fromkeys(d.qualified_name for d in functions if d.parameters is not None and d.body is not None)
+    )
