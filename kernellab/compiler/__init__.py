@@ -4,13 +4,15 @@ from kernellab.compiler.binary import Binary, Entry
 from kernellab.compiler.builds import Build, queued, recent, submit, subscribe, warm
 from kernellab.compiler.cache import cache_directory
 from kernellab.compiler.exporting import launch_hint, standalone, version
-from kernellab.compiler.includes import headers, identifiers, mentions, pinned, set_header
+from kernellab.compiler.includes import headers, pinned, set_header
 from kernellab.compiler.interface.ptx import Row
 from kernellab.compiler.listings import code_digest, ptx, ptx_listing, sass, sass_listing
 from kernellab.compiler.options import check_options
+from kernellab.compiler.outcome import exceeds_shared_memory
 from kernellab.compiler.request import Request, canonical_name, define_pairs
 from kernellab.compiler.scheduler import Priority
 from kernellab.compiler.source.outline import DeclaredKernel, declared_kernels
+from kernellab.compiler.tunables import identifiers, mentions, written_value
 
 __all__ = [
     "Binary",
@@ -26,6 +28,7 @@ __all__ = [
     "code_digest",
     "declared_kernels",
     "define_pairs",
+    "exceeds_shared_memory",
     "headers",
     "identifiers",
     "launch_hint",
@@ -43,4 +46,5 @@ __all__ = [
     "subscribe",
     "version",
     "warm",
+    "written_value",
 ]

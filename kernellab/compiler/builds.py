@@ -52,7 +52,9 @@ class Build:
 
     @property
     def seconds(self) -> float:
-        """From being submitted to being done, or until now."""
+        """What the compile itself took, or the look-up. Until it is done, the time since it was submitted."""
+        if self.outcome and self.outcome.seconds and self.origin == "compiled":
+            return self.outcome.seconds
         return (self._ended or time.perf_counter()) - self._started
 
     def wait(self) -> Binary:
@@ -84,7 +86,7 @@ class Service:
         self.changed = threading.Condition(self.scheduler.lock)
         self.recent: deque[Build] = deque(maxlen=RECENT)
         self.listeners: list[Callable[[Build], object]] = []
-        self._jobs: dict[str, Job] = {}
+        self.jobs: dict[str, Job] = {}
         self._outcomes: OrderedDict[Key, Outcome] = OrderedDict()
         self._bytes = 0
 
@@ -96,15 +98,15 @@ class Service:
                 return
             if build.cancelled:
                 build.cancelled, build._ended = False, None
-            if not (job := build._job if build._job and build._job.key in self._jobs else None):
+            if not (job := build._job if build._job and build._job.key in self.jobs else None):
                 if outcome := self._outcomes.get(key):
                     self._outcomes.move_to_end(key)
                     origin = "memory"
                 else:
                     outcome, origin, job = self._look_further(key)
             if job:
-                is_new = job.key not in self._jobs
-                self._jobs[job.key] = build._job = job
+                is_new = job.key not in self.jobs
+                self.jobs[job.key] = build._job = job
                 job.interest[build] = priority
                 self.scheduler.add(job) if is_new else self.scheduler.dispatch()
                 return
@@ -119,8 +121,8 @@ class Service:
         parse_options(key[0].options)
         request = replace(key[0], headers=key[1])
         digest = cache.digest(request)
-        if digest in self._jobs:
-            return None, "", self._jobs[digest]
+        if digest in self.jobs:
+            return None, "", self.jobs[digest]
         if outcome := cache.load(digest):
             self._remember(key, outcome)
             return outcome, "disk", None
@@ -141,8 +143,9 @@ class Service:
     def _finish(self, job: Job, outcome: Outcome | None, origin: str) -> None:
         with self.changed:
             if outcome is None and job.interest:
-                return self.scheduler.add(job)
-            del self._jobs[job.key]
+                self.scheduler.add(job)
+                return
+            del self.jobs[job.key]
             if outcome and outcome.lasting:
                 self._remember((replace(job.request, headers=None), job.request.headers or ()), outcome)
             builds = cast(list[Build], list(job.interest))
@@ -226,8 +229,9 @@ def subscribe(listener: Callable[[Build], object]) -> Callable[[], None]:
 
 
 def queued() -> int:
-    """How many compiles are waiting for a worker."""
-    return len(_service.scheduler.queue)
+    """How many compiles that someone wants are running, or waiting for a worker."""
+    with _service.changed:
+        return sum(bool(job.interest) for job in _service.jobs.values())
 
 
 def warm() -> None:

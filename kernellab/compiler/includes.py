@@ -6,13 +6,14 @@ covers all that a compile saw.
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from kernellab.compiler.options import parse_options
 from kernellab.compiler.request import MAIN, SOURCE_LIMIT, Header, Request, read_source
-from kernellab.compiler.source.tokens import clean, directives, words
+from kernellab.compiler.source.tokens import clean, directives
 
 TOTAL_LIMIT = 64 << 20  # characters in all of a request's headers
 _PATH = re.compile(r'"[^"\n]+"|<[^>\n]+>')
@@ -33,19 +34,17 @@ def headers() -> dict[str, str]:
     return dict(_cells)
 
 
-def pinned(request: Request) -> Request:
-    """`request` with its headers as they are now, so that its later variants see the same ones."""
-    return request if request.headers is not None else replace(request, headers=headers_of(request))
+def pinned(request: Request, typed: Mapping[str, str] | None = None) -> Request:
+    """`request` with its headers as they are now, so that its later variants see the same ones.
 
-
-def identifiers(request: Request) -> frozenset[str]:
-    """Every name that the code, its headers or its name expressions use."""
-    texts = (clean(request.code), *request.name_expressions, *(header.text for header in headers_of(request)))
-    return frozenset().union(*map(words, texts))
-
-
-def mentions(request: Request, name: str) -> bool:
-    return name in identifiers(request)
+    `typed` holds header cells that have not been run yet, to be used in place of those that have.
+    """
+    if request.headers is not None:
+        return request
+    cells = (
+        _cells | {os.path.normpath(name): clean(text) for name, text in typed.items()} if typed else _cells
+    )
+    return replace(request, headers=headers_of(request, cells))
 
 
 def is_toolkit(directory: str) -> bool:
@@ -57,7 +56,7 @@ def safe_name(path: str) -> str:
     return re.sub(r"[^\w.+-]", "_", os.path.basename(path), flags=re.ASCII) or "_"
 
 
-def headers_of(request: Request) -> tuple[Header, ...]:
+def headers_of(request: Request, cells: Mapping[str, str] = _cells) -> tuple[Header, ...]:
     if request.headers is not None:
         return request.headers
     if len(request.code) > SOURCE_LIMIT or not (spellings := _spellings(request.code)):
@@ -67,7 +66,7 @@ def headers_of(request: Request) -> tuple[Header, ...]:
     paths = [os.path.expanduser(path) for path in parse_options(request.options).include_paths]
     paths = [path for path in paths if not is_toolkit(path)]
     paths += [os.path.join(request.directory, path) for path in paths if request.directory]
-    cells = {} if request.as_cupy else _cells
+    cells = {} if request.as_cupy else cells
 
     found: dict[str, tuple[str, str, list[tuple[str, str]]]] = {}  # by where it came from
     names: set[str] = set()
@@ -96,7 +95,7 @@ def headers_of(request: Request) -> tuple[Header, ...]:
 
 
 def _locate(
-    spelling: str, directory: str, paths: list[str], cells: dict[str, str], *, from_file: bool
+    spelling: str, directory: str, paths: list[str], cells: Mapping[str, str], *, from_file: bool
 ) -> str | None:
     """A cell's name or a file's real path. A cell wins, except over a header's own neighbour."""
     path = spelling[1:-1].replace("\\", "/")

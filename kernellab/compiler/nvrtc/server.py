@@ -3,7 +3,9 @@
 import hashlib
 import os
 import re
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from kernellab.compiler.binary import Binary
 from kernellab.compiler.includes import is_toolkit
@@ -32,7 +34,12 @@ def serve() -> Callable[[tuple[str, Request]], Outcome]:
     os.chdir("/")  # NVRTC writes the working directory into line information
     compiler = Compiler()
     compiler.build("", Request("__global__ void warm(int* x) { *x = 1; }", toolkit.architectures()[0]))
-    return lambda job: compiler.build(*job)
+
+    def answer(job: tuple[str, Request]) -> Outcome:
+        start = time.perf_counter()
+        return replace(compiler.build(*job), seconds=time.perf_counter() - start)
+
+    return answer
 
 
 class Compiler:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from kernellab.compiler.source.outline import Declaration, outline, template_names
 from kernellab.compiler.source.tokens import (
@@ -18,6 +18,7 @@ from kernellab.compiler.source.tokens import (
     words,
 )
 
+File = TypeVar("File")
 # Macros that configure the toolkit's headers, and so must come before them.
 CONFIGURES = re.compile(r"NDEBUG|(_|CUB_|THRUST_|CCCL_|LIBCUDACXX_|CUDA_|CUDART_|CUPY_|QUALIFIERS).*")
 
@@ -31,16 +32,22 @@ def put_in(files: Mapping[str, str], defines: Mapping[str, str]) -> Defined:
     edits: dict[str, list[Edit]] = {file: [] for file in files}
     macros = dict(defines)
     for name, value in defines.items():
-        using = {file: text for file, text in files.items() if name in words(text)}
-        for find in (_macro_values, _file_constants, _local_constants):
-            found = {file: list(find(text, name, value)) for file, text in using.items()}
-            for file, changes in found.items():
-                edits[file] += changes
-            if any(found.values()):
-                if find is not _macro_values or any(_surely_defines(text, name) for text in using.values()):
-                    del macros[name]
-                break
+        is_settled, found = values_of(files, name, value)
+        for file, changes in found.items():
+            edits[file] += changes
+        if is_settled:
+            del macros[name]
     return Defined({file: apply(text, edits[file]) for file, text in files.items()}, macros)
+
+
+def values_of(files: Mapping[File, str], name: str, value: str) -> tuple[bool, dict[File, list[Edit]]]:
+    """Whether replacing the source's own values of `name` is enough to define it, and those replacements."""
+    using = {file: text for file, text in files.items() if name in words(text)}
+    for find in (_macro_values, _file_constants, _local_constants):
+        found = {file: list(find(text, name, value)) for file, text in using.items()}
+        if any(found.values()):
+            return find is not _macro_values or any(_surely_defines(t, name) for t in using.values()), found
+    return False, {}
 
 
 def shadowed_spans(text: str, names: frozenset[str]) -> Iterator[tuple[int, int, frozenset[str]]]:
