@@ -104,8 +104,8 @@ class Server:
             return json.loads(response.read() or "null")
 
     def end_sessions(self):
-        for session in self.api("sessions"):
-            self.api(f"sessions/{session['id']}", "DELETE")
+        while sessions := self.api("sessions"):  # ending one ends all that share its kernel
+            self.api(f"sessions/{sessions[0]['id']}", "DELETE")
 
     def write(self, cells, kernel="python3"):
         """A new notebook of code cells. Returns its name."""

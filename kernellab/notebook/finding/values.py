@@ -147,7 +147,7 @@ def _failures_unknown() -> Iterator[None]:
 def _combine(left: object, op: ast.operator, right: object) -> object:
     match left, op, right:
         case Text(), ast.Add(), Text():
-            return Text.join([left, right])  # type: ignore[list-item]
+            return Text.join([left, right])
         case Text() as template, ast.Mod(), _:
             return templates.fill_percents(template, right)
         case ((tuple() | list() as first), ast.Add(), (tuple() | list() as second)):
