@@ -19,11 +19,9 @@ ALIGNMENT = 256  # of a device allocation
 class Buffer(Protocol):
     """Device memory that a kernel can point into."""
 
-    def write(self, data: Bytes) -> None:
-        """Replace the whole contents."""
-
-    def read(self, into: Bytes) -> None:
-        """Copy the whole contents out."""
+    @property
+    def data(self) -> Bytes:
+        """The memory itself, as a NumPy array on the CPU device and a CuPy array on a GPU."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,7 @@ class Mode:
     cold_l2: bool = True
     thorough: bool = False  # also find global-memory races and reads of unwritten shared memory
     order: int = 0  # each value takes blocks and warps in another order
+    cooperative: bool = False  # keep all blocks resident, even if the kernel has no grid sync
     blocks: int | None = None  # run only this many blocks, spread over the grid
 
 
@@ -85,7 +84,7 @@ class Device(Protocol):
     def buffer(self, host: Bytes) -> Buffer:
         """Device memory that starts with `host`'s contents, at the same address modulo `ALIGNMENT`.
 
-        It may be `host` itself, in which case `read(host)` and `write(host)` cost nothing.
+        Its `data` may be `host` itself. A GPU also takes a CuPy array.
         """
 
     def healthy(self) -> bool:

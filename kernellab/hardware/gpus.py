@@ -82,8 +82,17 @@ def gpu_for(arch: str) -> Gpu:
     raise UnsupportedError(f"The lab has no limits for {arch!r}. Choose one of {', '.join(GPUS)}.")
 
 
+def cdiv(count: int, size: int) -> int:
+    """How many blocks of `size` it takes to cover `count`.
+
+    >>> kl.cdiv(1000, 256)
+    4
+    """
+    return (count + size - 1) // size
+
+
 def round_up(value: int, unit: int) -> int:
-    return -(-value // unit) * unit
+    return cdiv(value, unit) * unit
 
 
 def warps_by_registers(registers: int) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 
 def tag(name: str, *children: object, **attributes: object) -> Markup:
@@ -17,7 +17,7 @@ def tag(name: str, *children: object, **attributes: object) -> Markup:
         for key, value in attributes.items()
         if value is not None
     )
-    return Markup("<{0}{1}>{2}</{0}>").format(name, spelled, Markup().join(children))
+    return Markup("<{0}{1}>{2}</{0}>").format(name, spelled, Markup().join(map(escape, children)))
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Markup:
@@ -30,9 +30,11 @@ def highlight(source: str) -> list[Markup]:
     """CUDA source as coloured HTML, one item a line."""
     import pygments
     from pygments.formatters import HtmlFormatter
-    from pygments.lexers.c_like import CudaLexer
+    from pygments.lexers import get_lexer_by_name
 
-    coloured = pygments.highlight(source, CudaLexer(stripnl=False), HtmlFormatter(nowrap=True))
+    coloured = pygments.highlight(
+        source, get_lexer_by_name("cuda", stripnl=False), HtmlFormatter(nowrap=True)
+    )
     return [Markup(line) for line in coloured.removesuffix("\n").split("\n")]
 
 

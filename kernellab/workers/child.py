@@ -3,6 +3,7 @@
 Run as a script, so that the worker imports only what its handler needs.
 """
 
+import contextlib
 import ctypes
 import os
 import pkgutil
@@ -12,6 +13,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 PR_SET_PDEATHSIG = 1
@@ -32,8 +34,10 @@ def attempt(function: Callable[..., Any], *args: Any) -> tuple[bool, Any]:
 def main(descriptor: int, parent: int) -> None:
     # A hung job never sees the channel close, so the system ends this process with its parent.
     libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
+    if os.getsid(0) == os.getpid() and os.getppid() != parent:  # under a wrapper, that is the parent
         return
+    with contextlib.suppress(OSError):  # when memory runs out, take a worker before the notebook
+        Path("/proc/self/oom_score_adj").write_text("1000")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     channel = Connection(descriptor)
     sys.path[:], factory, args = channel.recv()

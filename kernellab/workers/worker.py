@@ -48,6 +48,7 @@ class Recipe:
     environment: Mapping[str, str] = field(default_factory=dict)
     descriptors: tuple[int, ...] = ()
     memory_limit: int | None = None  # resident bytes
+    wrapper: tuple[str, ...] = ()  # a command, such as a debugger, to run the worker under
 
 
 class Worker:
@@ -64,8 +65,9 @@ class Worker:
         self._channel, theirs = Pipe()
         with theirs:
             script = str(Path(__file__).with_name("child.py"))
+            python = [sys.executable, "-P", "-Xutf8", script, str(theirs.fileno()), str(os.getpid())]
             self._process = spawn(
-                [sys.executable, "-P", "-Xutf8", script, str(theirs.fileno()), str(os.getpid())],
+                [*recipe.wrapper, *python],
                 pass_fds=(theirs.fileno(), *recipe.descriptors),
                 env={**os.environ, "TMPDIR": scratch, "OPENBLAS_NUM_THREADS": "1", **recipe.environment},
                 stdin=subprocess.DEVNULL,

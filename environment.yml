@@ -1,0 +1,28 @@
+# micromamba create --file environment.yml, from the root of a clone.
+name: kernellab
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - cuda-version=13
+  - cuda-bindings
+  - cuda-pathfinder
+  - cuda-nvrtc
+  - cuda-nvdisasm
+  - cuda-cccl
+  - cuda-cudart-dev
+  - cuda-crt-dev_linux-64
+  - cupy>=14
+  - pytorch
+  - llvmlite>=0.50
+  - numpy>=2.1.2
+  - ml_dtypes
+  - scipy
+  - pandas
+  - matplotlib-base
+  - jupyterlab>=4.4,<5
+  - ipywidgets
+  - nbmake
+  - pip
+  - pip:
+      - --editable .

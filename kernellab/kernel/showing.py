@@ -1,0 +1,102 @@
+"""Gathers the facts that a kernel's views show."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from kernellab import compiler
+from kernellab.compiler import Request
+from kernellab.compiler.binary import Binary, Entry
+from kernellab.devices.discovery import device
+from kernellab.hardware.gpus import MAX_THREADS, WARP
+from kernellab.hardware.occupancy import Occupancy, occupancy
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from kernellab.views.explorer import Stage
+    from kernellab.views.html import View
+
+ADDRESS = re.compile(r"^\s*/\*\w+\*/")  # nvdisasm starts each instruction with one
+USUAL_BLOCKS = (64, 128, 256, 512, 1024)
+
+
+def card(binary: Binary, entry: Entry) -> View:
+    from kernellab.views.card import card_view
+
+    sizes = [size for size in USUAL_BLOCKS if size <= (entry.max_threads or MAX_THREADS)]
+    fits = _occupancies(binary, entry, sizes or [entry.max_threads or WARP])
+    rows = [(size, fit.blocks_per_sm, fit.fraction, fit.limited_by) for size, fit in fits.items()]
+    return card_view(str(entry.signature), _target(binary), _resources(entry), rows)
+
+
+def notice(name: str, message: str) -> str:
+    from kernellab.views.card import notice_html
+
+    return notice_html(name, message)
+
+
+def occupancy_figure(binary: Binary, entry: Entry, shared_mem: int) -> Figure:
+    from kernellab.views.occupancy import plot_occupancy
+
+    fits = _occupancies(
+        binary, entry, list(range(WARP, (entry.max_threads or MAX_THREADS) + WARP, WARP)), shared_mem
+    )
+    used = entry.resources
+    title = (
+        f"{entry.name} on {_target(binary)}: {used.registers} registers, "
+        f"{used.shared_bytes + shared_mem:,} bytes of shared memory"
+    )
+    return plot_occupancy(title, [(size, fit.fraction, fit.limited_by) for size, fit in fits.items()])
+
+
+def explorer(binary: Binary, entry: Entry) -> View:
+    from kernellab.views.explorer import explorer_view
+
+    return explorer_view(f"{entry.name} for {_target(binary)}", _stages(binary, entry))
+
+
+def difference(first: tuple[Binary, Entry, Request], second: tuple[Binary, Entry, Request]) -> View:
+    from kernellab.views.difference import difference_view
+
+    facts = [_facts(*side) for side in (first, second)]
+    return difference_view(facts[0], facts[1], _stages(*first[:2]), _stages(*second[:2]))
+
+
+def _stages(binary: Binary, entry: Entry) -> list[Stage]:
+    listings = {"PTX": compiler.ptx_listing(binary, entry), "SASS": compiler.sass_listing(binary, entry)}
+    source = [(text, line) for line, text in enumerate(binary.source.split("\n"), 1)]
+    return [
+        ("CUDA C++", source),
+        *((name, [(ADDRESS.sub("", r.text), r.line) for r in rows]) for name, rows in listings.items()),
+    ]
+
+
+def _facts(binary: Binary, entry: Entry, request: Request) -> dict[str, object]:
+    flags = (*request.options, *(f"-D{name}={value}" for name, value in request.defines))
+    return {
+        "kernel": entry.name,
+        "architecture": binary.arch,
+        "options": " ".join(flags),
+        **_resources(entry),
+    }
+
+
+def _resources(entry: Entry) -> dict[str, int]:
+    used = entry.resources
+    return {
+        "registers": used.registers,
+        "shared bytes": used.shared_bytes,
+        "local bytes": used.local_bytes,
+        "spilled bytes": used.spill_bytes,
+    }
+
+
+def _target(binary: Binary) -> str:
+    return f"{binary.arch} ({device().limits_for(binary.arch).name})"
+
+
+def _occupancies(binary: Binary, entry: Entry, sizes: list[int], shared_mem: int = 0) -> dict[int, Occupancy]:
+    gpu = device().limits_for(binary.arch)
+    return {size: occupancy(gpu, entry.resources, size, shared_mem) for size in sizes}

@@ -1,0 +1,125 @@
+"""`__device__` and `__constant__` variables. The notebook owns their values; every run starts from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernellab.compiler.binary import Binary, Variable
+from kernellab.devices.contract import Bytes
+from kernellab.devices.discovery import device
+from kernellab.errors import ArgumentError
+from kernellab.trials import runner_for
+from kernellab.trials.contents import contents, typed_view
+
+
+class _Value(NamedTuple):
+    data: Bytes
+    initial: bytes | None = None  # while `data` equals this, it has only been looked at
+
+
+class Values:
+    """The values that differ from the source's, shared by a module and all its variants.
+
+    Direct launches leave them on the GPU. `borrower` fetches them back, when they are next wanted.
+    """
+
+    def __init__(self) -> None:
+        self._values: dict[str, _Value] = {}
+        self._shown: dict[str, NDArray[Any]] = {}
+        self.borrower: Callable[[], None] | None = None
+
+    def for_binary(self, binary: Binary) -> dict[str, bytes]:
+        """By symbol."""
+        self._reclaim()
+        found = {}
+        for name, (data, initial) in self._values.items():
+            if (variable := binary.variables.get(name)) and (value := data.tobytes()) != initial:
+                if len(value) != variable.size:
+                    raise ArgumentError(
+                        f"globals[{name!r}] holds {len(value)} bytes, but in this variant {name} has "
+                        f"{variable.size}. Give it a size that does not depend on the variant."
+                    )
+                found[variable.symbol] = value
+        return found
+
+    def keep(self, binary: Binary, by_symbol: Mapping[str, bytes]) -> None:
+        for variable in binary.variables.values() if by_symbol else ():
+            if variable.symbol in by_symbol:
+                self._put(variable.name, by_symbol[variable.symbol])
+
+    def lend(self, borrower: Callable[[], None]) -> None:
+        for name in list(self._shown):
+            self._retire(name)
+        self.borrower = borrower
+
+    def read(self, binary: Binary, variable: Variable) -> NDArray[Any]:
+        self._reclaim()
+        name = variable.name
+        if name not in self._values:
+            initial = runner_for(device()).initial_variables(binary)[variable.symbol]
+            self._put(name, initial, initial)
+        if name not in self._shown:
+            self._shown[name] = typed_view(variable.type, variable.shape, self._values[name].data)
+        return self._shown[name]
+
+    def write(self, variable: Variable, value: bytes) -> None:
+        self._reclaim()
+        self._put(variable.name, value)
+
+    def _put(self, name: str, value: bytes, initial: bytes | None = None) -> None:
+        self._retire(name)
+        self._values[name] = _Value(np.frombuffer(value, np.uint8).copy(), initial)
+
+    def _retire(self, name: str) -> None:
+        """An array that no longer is the variable must refuse writes, or they would be lost silently."""
+        if name in self._shown:
+            self._shown.pop(name).flags.writeable = False
+
+    def _reclaim(self) -> None:
+        borrower, self.borrower = self.borrower, None
+        if borrower:
+            borrower()
+
+
+class Globals(Mapping[str, NDArray[Any]]):
+    """A module's variables by source name. Assign to a name, or into the array that it gives."""
+
+    def __init__(self, binary: Binary, values: Values) -> None:
+        self._binary, self._values = binary, values
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._values.read(self._binary, self._variable(name))
+
+    def __setitem__(self, name: str, value: object) -> None:
+        variable = self._variable(name)
+        try:
+            self._values.write(variable, contents(variable.type, variable.shape, value))
+        except ArgumentError as error:
+            raise ArgumentError(f"`{name}` {error}") from None
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._binary.variables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._binary.variables)
+
+    def __len__(self) -> int:
+        return len(self._binary.variables)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def _variable(self, name: str) -> Variable:
+        if name not in self:
+            raise NoSuchVariable(
+                f"There is no variable {name!r}. This module has: {', '.join(self) or 'none'}."
+            )
+        return self._binary.variables[name]
+
+
+class NoSuchVariable(ArgumentError, KeyError):
+    __str__ = ArgumentError.__str__
