@@ -1,5 +1,6 @@
 """The compiler's messages, moved to the user's own line and column."""
 
+import difflib
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -7,7 +8,7 @@ from functools import cache
 from kernellab.compiler.interface import ptx as assembly
 from kernellab.compiler.interface.names import demangle
 from kernellab.compiler.nvrtc.log import Message
-from kernellab.compiler.nvrtc.toolkit import PROGRAM
+from kernellab.compiler.nvrtc.toolkit import PROGRAM, has_header
 from kernellab.compiler.request import MAIN
 from kernellab.compiler.source.lookalikes import lookalikes
 from kernellab.compiler.source.tokens import line_of, tokenize
@@ -22,7 +23,10 @@ _ADVICE = {
         "Static shared memory ends at 48 KiB. Use smaller tiles, or `extern __shared__` with shared_mem=."
     ),
     "Unresolved extern": "It is declared but never defined. Define it here, or #include its definition.",
-    "kernel launch from __device__|device-side launch": "Launch each kernel from Python.",
+    "kernel launch from __device__|device-side launch": "A kernel cannot launch another here. Launch each from Python.",
+    r'"cuda(Malloc|Free|Memcpy|Memset|Stream|Device|Event)\w*" is undefined': (
+        "The CUDA runtime is for host code. Allocate and launch from Python."
+    ),
 }
 
 
@@ -103,7 +107,10 @@ class Translator:
         text = text if where == PROGRAM else f"in {where}, line {message.line}: {text}"
         lines = self._program.include_lines
         through = [lines[name] for name, _, _ in context if name] + [lines.get(f"<{where}>", 0)]
-        toolkit = [line for name, line in lines.items() if name.startswith(f"<{where.partition('/')[0]}")]
+        direct = {
+            name[1:-1]: line for name, line in lines.items() if name[0] == "<" and has_header(name[1:-1])
+        }
+        toolkit = [direct[name] for name in difflib.get_close_matches(where, direct, n=1, cutoff=0)]
         return self._on_line(
             message.severity, own[0] if own else next(filter(None, through + toolkit), 1), text
         )

@@ -22,7 +22,7 @@ from kernellab.compiler.source.unit import Program, Unit
 from kernellab.errors import Diagnostic
 
 # Without --no-cache NVRTC loads the driver. The rest are CuPy's, and follow the user's as they do there.
-FIXED = ("--no-cache", "--no-source-include", "-ftz=true", "--device-as-default-execution-space")
+FIXED = ("--no-cache", "-ftz=true", "--device-as-default-execution-space")
 # What -minimal leaves out of NVRTC's built-in header, which is a fifth of a small kernel's compile.
 _NOT_MINIMAL = re.compile(r"(?i)cuda|tex|surf|^cu|dim3|^make_|^launch|^size$")
 _BACK_END = re.compile(

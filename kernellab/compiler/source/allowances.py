@@ -11,4 +11,3 @@ class Allowances:
 
     aside: frozenset[Place] = frozenset()  # declarations
     withheld: frozenset[str] = frozenset()  # names that the lab must not supply
-    dropped: frozenset[str] = frozenset()  # toolkit headers that NVRTC cannot compile

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from kernellab.compiler.source.allowances import Place
 from kernellab.compiler.source.outline import Declaration, outline
-from kernellab.compiler.source.tokens import Edit, apply, directives, line_of, words
+from kernellab.compiler.source.tokens import Edit, apply, directives, line_of, tokenize_directive, words
 
 DEVICE_MARKS = frozenset({"__global__", "__device__", "__constant__", "__shared__", "__managed__"})
 # NVRTC accepts no function that uses one of these.
@@ -24,10 +24,14 @@ class HostCode:
         for text in files.values():
             for directive in directives(text):
                 if directive.keyword == "define":
-                    self._macros[directive.subject] |= words(directive.argument)
-        self._marks = set(DEVICE_MARKS)
-        while more := {name for name, body in self._macros.items() if body & self._marks} - self._marks:
-            self._marks |= more
+                    self._macros[directive.subject] |= {t.text for t in tokenize_directive(text, directive)}
+        self._marks = self._with_macros(DEVICE_MARKS)
+        self._host_marks = self._with_macros(_SURELY_HOST)
+
+    def _with_macros(self, marks: frozenset[str]) -> frozenset[str]:
+        while more := {name for name, body in self._macros.items() if body & marks} - marks:
+            marks |= more
+        return marks
 
     def unreached(self, rejected: frozenset[Place]) -> frozenset[Place]:
         """What to set aside, given declarations that must go whether or not device code names them."""
@@ -71,7 +75,7 @@ class HostCode:
 
     def _is_launcher(self, declaration: Declaration) -> bool:
         is_host = declaration.names == ("main",) or "__host__" in declaration.specifiers
-        uses_host = declaration.parameters is not None and not declaration.words.isdisjoint(_SURELY_HOST)
+        uses_host = declaration.parameters is not None and not declaration.words.isdisjoint(self._host_marks)
         return (is_host or uses_host) and not self._is_device(declaration)
 
 

@@ -14,12 +14,11 @@ _SYSTEM = (
     r"sched|semaphore|strings|tchar|termios|unistd|[wW]indows|\w*intrin|cblas|png|jpeglib|Python|"
     r"cuda_profiler_api|cuda_(gl|egl|d3d\d+)_interop|cuda_occupancy|cudaProfiler|cudaTypedefs|nvrtc|nvml|nccl|"
     r"nvToolsExt\w*|cufile|npp\w*|nvjpeg|curand|device_functions|device_atomic_functions|math_functions|"
+    r"helper_(cuda|cuda_drvapi|functions|timer|string|image|gl)|"  # of NVIDIA's samples
     r"sm_\d+_\w+|common_functions|device_double_functions"
 )
 _LIBRARIES = r"(cublas|cudnn|cufft|cusparse|cusolver|cutensor)\w*\.h|(torch|ATen|c10|THC)/.*"
-_FOLDERS = (
-    "sys|arpa|netinet|linux|bits|GL|GLUT|GLFW|OpenGL|opencv2?|pybind11|nanobind|nvtx3|gtest|boost|fmt|SDL2?"
-)
+_FOLDERS = "sys|arpa|netinet|linux|bits|GL|EGL|GLES\\w*|X11|vulkan|GLUT|GLFW|OpenGL|opencv2?|pybind11|nanobind|nvtx3|gtest|boost|fmt|SDL2?"
 _THRUST = (
     r"thrust/(\w+_vector|device_(ptr|malloc|free|new|delete)|sort|scan|reduce|copy|fill|generate|sequence|count|"
     r"transform\w*|for_each|unique|remove|gather|scatter|binary_search|adjacent_difference|inner_product|"
@@ -78,6 +77,8 @@ _MACROS = {
         for bits in _WIDTHS
         for name, value in _limits(f"INT{bits}", bits, "L" * (bits == 64)).items()
     },
+    "__linux__": "1",
+    "__unix__": "1",
     "CHAR_BIT": "8",
     "CHAR_MAX": "((char)-1 < 0 ? 127 : 255)",
     "CHAR_MIN": "((char)-1 < 0 ? -128 : 0)",
@@ -173,7 +174,7 @@ _BROUGHT = {
     "cuda_fp16.h": r"_{0,2}half2?|__half2\w+|__float2half\w*",
     "cuda_bf16.h": r"_{0,2}nv_bfloat162?|__bfloat162\w+|__float2bfloat16\w*",
     "cuComplex.h": r"(make_)?cu(Float|Double)?Complex",
-    "cuda.h": r"CUDA_VERSION|CUtensorMap\w*|CUdeviceptr",
+    "cuda.h": r"CUDA_VERSION|CU[a-z]{3}\w+",
 }
 _ALIASES = {
     "cufftComplex": "typedef float2 cufftComplex;",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -111,7 +112,10 @@ class Unit:
                 "__has_include" in d.argument and spelling in d.argument for d in directives(self.files[file])
             ):
                 texts[spelling[1:-1]] = f'#include "{LOCAL}{header}"\n'  # asked for by a macro or a test
-        if "cuda.h" in self.toolkit_headers or self._host_headers:
+        # NVRTC would open these itself, and a pipe would hold it for ever.
+        unreadable = filter(os.path.isabs, self.toolkit_headers)
+        texts |= dict.fromkeys(unreadable, "#error this is not a file that can be read\n")
+        if self._host_headers:
             texts |= {ASSERT: library.ASSERT_HEADER}
         if any(supply.header == "cuda.h" for supply in self.supplies):
             texts |= library.FOR_TOOLKIT
@@ -127,9 +131,7 @@ class Unit:
         return f"{early}{supplied}{self._prelude()}{code.rstrip()}\n{self._postlude()}"
 
     def _is_left_out(self, path: str) -> bool:
-        return not self.program.request.as_cupy and (
-            library.is_host_header(path) or path in self.allowances.dropped
-        )
+        return not self.program.request.as_cupy and library.is_host_header(path)
 
     def _find_supplies(self) -> list[library.Supply]:
         from_std: set[str] = set()
