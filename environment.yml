@@ -4,14 +4,7 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - cuda-version=13
-  - cuda-bindings
-  - cuda-pathfinder
-  - cuda-nvrtc
-  - cuda-nvdisasm
-  - cuda-cccl
-  - cuda-cudart-dev
-  - cuda-crt-dev_linux-64
+  - cuda-version=13.2
   - cupy>=14
   - pytorch
   - llvmlite>=0.50
@@ -25,4 +18,5 @@ dependencies:
   - nbmake
   - pip
   - pip:
+      - cuda-toolkit==13.2.*  # the lab takes NVRTC and its headers from wheels; this matches them to CuPy's
       - --editable .

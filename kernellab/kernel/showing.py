@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kernellab import compiler
-from kernellab.compiler import Request
+from kernellab.compiler import Request, Row
 from kernellab.compiler.binary import Binary, Entry
 from kernellab.devices.discovery import device
 from kernellab.hardware.gpus import MAX_THREADS, WARP
@@ -65,11 +66,21 @@ def difference(first: tuple[Binary, Entry, Request], second: tuple[Binary, Entry
 
 
 def _stages(binary: Binary, entry: Entry) -> list[Stage]:
-    listings = {"PTX": compiler.ptx_listing(binary, entry), "SASS": compiler.sass_listing(binary, entry)}
-    source = [(text, line) for line, text in enumerate(binary.source.split("\n"), 1)]
     return [
-        ("CUDA C++", source),
-        *((name, [(ADDRESS.sub("", r.text), r.line) for r in rows]) for name, rows in listings.items()),
+        ("CUDA C++", [(text, line) for line, text in enumerate(binary.source.split("\n"), 1)]),
+        ("PTX", _without_clutter(compiler.ptx_listing(binary, entry), entry.symbol)),
+        ("SASS", _without_clutter(compiler.sass_listing(binary, entry), entry.symbol)),
+    ]
+
+
+def _without_clutter(rows: Sequence[Row], symbol: str) -> list[tuple[str, int | None]]:
+    """No addresses, comments, register declarations, or labels that nothing jumps to."""
+    texts = [(ADDRESS.sub("", text).replace(f"{symbol}_param", "param").strip(), line) for text, line in rows]
+    targets = {label for text, _ in texts for label in re.findall(r"`\((\.L\w+)", text)}
+    return [
+        (text, line)
+        for text, line in texts
+        if not text.startswith(("//", ".reg")) and not (text.startswith(".L") and text[:-1] not in targets)
     ]
 
 

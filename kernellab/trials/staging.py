@@ -14,6 +14,7 @@ import numpy as np
 from kernellab.devices.contract import ALIGNMENT, Bytes
 from kernellab.hardware.gpus import round_up
 from kernellab.trials.arguments import Region
+from kernellab.workers.memfd import memfd
 
 MIB = 1 << 20
 KEPT_BYTES = 1024 * MIB  # an area larger than this shrinks once launches stop needing it
@@ -29,7 +30,7 @@ class HostArea:
     """A memfd, which Docker's 64 MB cap on /dev/shm does not reach, and which leaves no file behind."""
 
     def __init__(self, descriptor: int | None = None) -> None:
-        self.descriptor = os.memfd_create("kernellab arrays") if descriptor is None else descriptor
+        self.descriptor = memfd("kernellab arrays") if descriptor is None else descriptor
         self.data: Bytes = np.empty(0, np.uint8)
         weakref.finalize(self, os.close, self.descriptor)
 

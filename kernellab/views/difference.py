@@ -14,8 +14,8 @@ from kernellab.views.html import View, frame, highlight, table, tag
 from kernellab.views.opcodes import split_instruction
 
 MOST_OPCODES = 8
-# Registers, labels and parameter symbols are renamed by any change, and that alone is no difference.
-_NAMES = re.compile(r"%[a-z]+\d+|\bU?[RP]\d+(\.reuse)?|\$L__\w+|\.L_x_\d+|\w+_param_")
+# Registers and labels are renamed by any change, and that alone is no difference.
+_NAMES = re.compile(r"%[a-z]+\d+|\bU?[RP]\d+(\.reuse)?|\$L__\w+|\.L_x_\d+")
 _CLASSES = {"-": "kl-removed", "+": "kl-added"}
 
 

@@ -65,7 +65,7 @@ _MEANINGS = {
     for ptx, sass, meaning in (row.split("|") for row in _TABLE.strip().splitlines())
     for spelling in (ptx + sass).split()
 }
-_INSTRUCTION = re.compile(r"(\s*(?:@\S+\s+)?)([A-Za-z][\w.:]*+)(?<!:)(.*)")
+_INSTRUCTION = re.compile(r"([\s{]*(?:@\S+\s+)?)([A-Za-z][\w.:]*+)(?<!:)(.*)")
 
 
 def split_instruction(text: str) -> tuple[str, str, str] | None:

@@ -20,6 +20,7 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
+from kernellab.workers.memfd import memfd
 from kernellab.workers.spawning import scratch_directory, spawn
 
 START_SECONDS = 120
@@ -60,7 +61,7 @@ class Worker:
         self.known: set[str] = set()  # for the owner: what this process has been sent already
         scratch = scratch_directory()
         # A file, because a pipe would fill and block the job.
-        self._output = os.memfd_create("kernellab output")
+        self._output = memfd("kernellab output")
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
         self._channel, theirs = Pipe()
         with theirs:
