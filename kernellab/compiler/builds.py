@@ -8,22 +8,19 @@ import threading
 import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Literal, cast
 
 from kernellab.compiler import cache
 from kernellab.compiler.binary import Binary
-from kernellab.compiler.includes import TOTAL_LIMIT, headers_of
+from kernellab.compiler.includes import TOTAL_LIMIT, pinned
 from kernellab.compiler.options import parse_options
 from kernellab.compiler.outcome import Outcome
-from kernellab.compiler.request import SOURCE_LIMIT, Header, Request
+from kernellab.compiler.request import SOURCE_LIMIT, Request
 from kernellab.compiler.scheduler import Job, Priority, Scheduler
 from kernellab.errors import CompileError, Diagnostic
 
 MEMORY_BYTES = 256 << 20
 RECENT = 200
-
-Key = tuple[Request, tuple[Header, ...]]  # the request without its headers, and the headers
 
 
 class Build:
@@ -35,7 +32,7 @@ class Build:
         self.origin = "compiled"  # or "memory" or "disk"
         self.cancelled = False
         self.outcome: Outcome | None = None
-        self._headers = headers_of(request)
+        self._pinned = pinned(request)
         self._started = time.perf_counter()
         self._ended: float | None = None
         self._job: Job | None = None
@@ -83,50 +80,48 @@ class Build:
 class Service:
     def __init__(self) -> None:
         self.scheduler = Scheduler()
-        self.changed = threading.Condition(self.scheduler.lock)
-        self.recent: deque[Build] = deque(maxlen=RECENT)
+        self.lock = self.scheduler.lock
+        self.changed = threading.Condition(self.lock)
+        # Apart, so that typing or a search does not push the user's own modules out.
+        self.recent: list[deque[Build]] = [deque(maxlen=RECENT) for _ in Priority]
         self.listeners: list[Callable[[Build], object]] = []
         self.jobs: dict[str, Job] = {}
-        self._outcomes: OrderedDict[Key, Outcome] = OrderedDict()
+        self._outcomes: OrderedDict[Request, Outcome] = OrderedDict()
         self._bytes = 0
 
     def ask(self, build: Build, priority: Priority) -> None:
-        request = build.request
-        key = (request if request.headers is None else replace(request, headers=None), build._headers)
-        with self.changed:
+        request = build._pinned
+        with self.lock:
             if build.outcome:
                 return
-            if build.cancelled:
-                build.cancelled, build._ended = False, None
-            if not (job := build._job if build._job and build._job.key in self.jobs else None):
-                if outcome := self._outcomes.get(key):
-                    self._outcomes.move_to_end(key)
-                    origin = "memory"
-                else:
-                    outcome, origin, job = self._look_further(key)
-            if job:
-                is_new = job.key not in self.jobs
-                self.jobs[job.key] = build._job = job
-                job.interest[build] = priority
-                self.scheduler.add(job) if is_new else self.scheduler.dispatch()
+            if outcome := self._outcomes.get(request):
+                self._outcomes.move_to_end(request)
+                build.origin = "memory"
+            elif not (outcome := self._look_further(build, priority)):
                 return
-            build.outcome, build.origin, build._ended = outcome, origin, time.perf_counter()
-            self.changed.notify_all()
-        if build._callbacks:
+            build.outcome, build.cancelled, build._ended = outcome, False, time.perf_counter()
+        if build._callbacks:  # it was cancelled, and then waited for
             self._announce(build)
 
-    def _look_further(self, key: Key) -> tuple[Outcome | None, str, Job | None]:
-        if refusal := _too_large(*key):
-            return refusal, "compiled", None
-        parse_options(key[0].options)
-        request = replace(key[0], headers=key[1])
-        digest = cache.digest(request)
-        if digest in self.jobs:
-            return None, "", self.jobs[digest]
-        if outcome := cache.load(digest):
-            self._remember(key, outcome)
-            return outcome, "disk", None
-        return None, "", Job(request, digest, self._finish)
+    def _look_further(self, build: Build, priority: Priority) -> Outcome | None:
+        """An outcome that needs no compile. If there is none, the build joins a job."""
+        request = build._pinned
+        if refusal := _too_large(request):
+            return refusal
+        parse_options(request.options)
+        digest = build._job.key if build._job else cache.digest(request)
+        is_new = digest not in self.jobs
+        if is_new and (outcome := cache.load(digest)):
+            self._remember(request, outcome)
+            build.origin = "disk"
+            return outcome
+        if is_new:
+            self.jobs[digest] = Job(request, digest, self._finish)
+        job = build._job = self.jobs[digest]
+        job.interest[build], build.cancelled, build._ended = priority, False, None
+        self.scheduler.queue += [job] * is_new
+        self.scheduler.dispatch()
+        return None
 
     def withdraw(self, build: Build) -> None:
         with self.changed:
@@ -143,11 +138,12 @@ class Service:
     def _finish(self, job: Job, outcome: Outcome | None, origin: str) -> None:
         with self.changed:
             if outcome is None and job.interest:
-                self.scheduler.add(job)
+                self.scheduler.queue.append(job)  # wanted again while it was being stopped
+                self.scheduler.dispatch()
                 return
             del self.jobs[job.key]
             if outcome and outcome.lasting:
-                self._remember((replace(job.request, headers=None), job.request.headers or ()), outcome)
+                self._remember(job.request, outcome)
             builds = cast(list[Build], list(job.interest))
             for build in builds:
                 build.outcome, build.origin, build._ended, build._job = (
@@ -160,9 +156,9 @@ class Service:
         for build in builds:
             self._announce(build)
 
-    def _remember(self, key: Key, outcome: Outcome) -> None:
-        self._bytes += 0 if key in self._outcomes else _weight(key, outcome)
-        self._outcomes[key] = outcome
+    def _remember(self, request: Request, outcome: Outcome) -> None:
+        self._bytes += 0 if request in self._outcomes else _weight(request, outcome)
+        self._outcomes[request] = outcome
         while self._bytes > MEMORY_BYTES and self._outcomes:
             self._bytes -= _weight(*self._outcomes.popitem(last=False))
 
@@ -179,22 +175,19 @@ class Service:
                 logging.getLogger("kernellab").exception("A compile's callback failed")
 
 
-def _weight(key: Key, outcome: Outcome) -> int:
-    size = 2048 + 2 * len(key[0].code) + sum(len(header.text) for header in key[1])
+def _weight(request: Request, outcome: Outcome) -> int:
+    size = 2048 + 2 * len(request.code) + sum(len(header.text) for header in request.headers or ())
     return size + (len(outcome.binary.ptx) + len(outcome.binary.cubin) if outcome.binary else 0)
 
 
-def _too_large(request: Request, headers: tuple[Header, ...]) -> Outcome | None:
-    for name, text in (("The source", request.code), *((header.name, header.text) for header in headers)):
-        if len(text) > SOURCE_LIMIT:
-            limit = f"the limit of {SOURCE_LIMIT >> 20} MiB"
-            return Outcome.failure(
-                f"{name} is over {limit}. Pass large tables as arrays, or through globals."
-            )
-    if sum(len(header.text) for header in headers) > TOTAL_LIMIT:
-        return Outcome.failure(
-            f"The headers are over the limit of {TOTAL_LIMIT >> 20} MiB in all. Include fewer."
-        )
+def _too_large(request: Request) -> Outcome | None:
+    sizes = {"The source": len(request.code)} | {h.name: len(h.text) for h in request.headers or ()}
+    for name, size in sizes.items():
+        if size > SOURCE_LIMIT:
+            advice = "Pass large tables as arrays, or through globals."
+            return Outcome.failure(f"{name} is over the limit of {SOURCE_LIMIT >> 20} MiB. {advice}")
+    if sum(sizes.values()) > TOTAL_LIMIT:
+        return Outcome.failure(f"The headers are over the limit of {TOTAL_LIMIT >> 20} MiB in all.")
     return None
 
 
@@ -207,7 +200,7 @@ def submit(request: Request, priority: Priority = Priority.WAITED, label: str = 
     """Start compiling, unless the outcome is known already. Raises `UnsupportedError` for a refused option."""
     build = Build(request, label)
     _service.ask(build, priority)
-    _service.recent.append(build)
+    _service.recent[priority].append(build)
     if _service.listeners:
         _service.tell(build, _service.listeners)
     return build
@@ -215,7 +208,8 @@ def submit(request: Request, priority: Priority = Priority.WAITED, label: str = 
 
 def recent() -> list[Build]:
     """The latest builds that were not cancelled, oldest first."""
-    return [build for build in _service.recent.copy() if not build.cancelled]
+    builds = (build for some in _service.recent for build in some.copy() if not build.cancelled)
+    return sorted(builds, key=lambda build: build._started)
 
 
 def subscribe(listener: Callable[[Build], object]) -> Callable[[], None]:

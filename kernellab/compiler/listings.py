@@ -5,8 +5,9 @@ import hashlib
 import re
 import subprocess
 import tempfile
+import weakref
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from kernellab.compiler.binary import Binary, Entry
 from kernellab.compiler.includes import safe_name
@@ -14,37 +15,48 @@ from kernellab.compiler.interface import ptx as assembly
 from kernellab.compiler.interface.ptx import Row
 from kernellab.errors import UnsupportedError
 
+P = ParamSpec("P")
 T = TypeVar("T")
+_STORAGE = re.compile(r"(?m)^(?:\.\w+ )*\.(?:global|const|shared) .*?([\w$]+)(?:\[\d*\])?(?: = .*)?;")
 DISASSEMBLY_SECONDS = 120
 
 
-def _kept(make: Callable[[Binary, Entry], T]) -> Callable[[Binary, Entry], T]:
-    """Keeps the result with the binary, so that it goes when the binary does."""
+_results: dict[int, dict[object, Any]] = {}  # by the identity of a binary, for as long as it lives
 
+
+def _kept(make: Callable[Concatenate[Binary, P], T]) -> Callable[Concatenate[Binary, P], T]:
     @functools.wraps(make)
-    def get(binary: Binary, entry: Entry) -> T:
-        key = f"{make.__name__} {entry.symbol}"
-        if key not in vars(binary):
-            vars(binary)[key] = make(binary, entry)
-        result: T = vars(binary)[key]
-        return result
+    def get(binary: Binary, /, *args: P.args, **keywords: P.kwargs) -> T:
+        if id(binary) not in _results:
+            _results[id(binary)] = {}
+            weakref.finalize(binary, _results.pop, id(binary), None)
+        results, key = _results[id(binary)], (make, *args, *keywords.values())
+        if key not in results:
+            results[key] = make(binary, *args, **keywords)
+        return cast(T, results[key])
 
     return get
 
 
-def _reached(binary: Binary, entry: Entry) -> list[assembly.Function]:
-    """The kernel, and then the functions that it calls."""
-    functions = {function.symbol: function for function in assembly.functions(binary.ptx)}
-    found = [functions.pop(entry.symbol)]
-    for function in found:
-        symbols = re.findall(r"[\w$]+", binary.ptx[function.start : function.end]) if functions else []
-        found += [functions.pop(symbol) for symbol in symbols if symbol in functions]
+@_kept
+def _definitions(binary: Binary) -> dict[str, slice]:
+    """Where the PTX defines each function and variable."""
+    found = {match[1]: slice(*match.span()) for match in _STORAGE.finditer(binary.ptx)}
+    return found | {f.symbol: slice(f.start, f.end) for f in assembly.functions(binary.ptx)}
+
+
+def _reached(binary: Binary, entry: Entry) -> list[slice]:
+    """The kernel, and then the functions and variables that it uses, at any remove."""
+    unseen = dict(_definitions(binary))
+    found = [unseen.pop(entry.symbol)]
+    for span in found:
+        found += [unseen.pop(name) for name in re.findall(r"[\w$]+", binary.ptx[span]) if name in unseen]
     return found
 
 
 @_kept
 def ptx_listing(binary: Binary, entry: Entry) -> tuple[Row, ...]:
-    spans = (slice(function.start, function.end) for function in _reached(binary, entry))
+    spans = (span for span in _reached(binary, entry) if binary.ptx[span.stop - 1] == "}")
     rows = (
         row for span in spans for row in assembly.rows(binary.ptx, binary.filename, binary.includes, span)
     )
@@ -59,22 +71,17 @@ def ptx(binary: Binary, entry: Entry) -> str:
 @_kept
 def code_digest(binary: Binary, entry: Entry) -> str:
     """The same for two kernels that do the same, however their source is laid out or commented."""
-    code = "\n".join(row.text.partition("//")[0].strip() for row in ptx_listing(binary, entry))
-    symbols = set(re.findall(r"[\w$]+", code))
-    declarations = re.findall(
-        r"(?m)^(?:\.\w+ )*\.(?:global|const|shared) .*?([\w$]+)((?:\[\d*\])?(?: = .*)?;)", binary.ptx
-    )
-    code += "".join(name + rest for name, rest in declarations if name in symbols)
+    code = "\n".join(binary.ptx[span] for span in _reached(binary, entry))
+    code = " ".join(re.sub(r"//.*|\.loc\s.*", "", code).split())
     # Labels are numbered by the kernel's place in its file, and names do not change what runs.
-    code = re.sub(r"(\$L__BB|__local_depot)\d+", r"\1", code.replace(entry.symbol, "kernel"))
+    code = re.sub(r"(\$L__BB|__local_depot)\d+", r"\1", code)
+    code = re.sub(rf"(?<![\w.%$]){re.escape(entry.symbol)}(?=\(|_param_)", "kernel", code)
     return hashlib.sha256(f"{binary.arch} {entry.resources} {code}".encode()).hexdigest()
 
 
 @_kept
 def sass_listing(binary: Binary, entry: Entry) -> tuple[Row, ...]:
-    if "disassembly" not in vars(binary):
-        vars(binary)["disassembly"] = _disassemble(binary.cubin)
-    sections = re.split(r"(?m)^\s*\.section\s+", vars(binary)["disassembly"])
+    sections = re.split(r"(?m)^\s*\.section\s+", _disassembly(binary))
     own = next(section for section in sections if section.startswith(f".text.{entry.symbol},"))
     rows: list[Row] = []
     line, chain = None, list[tuple[str, int]]()
@@ -106,13 +113,14 @@ def sass(binary: Binary, entry: Entry) -> str:
     return "\n".join(text)
 
 
-def _disassemble(cubin: bytes) -> str:
+@_kept
+def _disassembly(binary: Binary) -> str:
     from cuda import pathfinder
 
     if not (program := pathfinder.find_nvidia_binary_utility("nvdisasm")):
         raise UnsupportedError("Showing SASS needs nvdisasm. Run: pip install nvidia-cuda-nvdisasm")
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(cubin)
+        file.write(binary.cubin)
         file.flush()
         command = [program, "--print-code", "--print-line-info-inline", file.name]
         done = subprocess.run(command, capture_output=True, errors="replace", timeout=DISASSEMBLY_SECONDS)

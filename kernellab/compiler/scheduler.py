@@ -83,11 +83,8 @@ class Lane:
                 )
             with self.wake:
                 self.job = None
-                again = outcome is None and bool(job.interest)  # wanted again while it was being stopped
-                scheduler.queue += [job] * again
                 scheduler.dispatch()
-            if not again:
-                job.finish(job, outcome, origin)
+            job.finish(job, outcome, origin)
 
     def start_worker(self) -> Worker:
         with self._scheduler.starting:
@@ -138,11 +135,6 @@ class Scheduler:
         self.starting = threading.Lock()
         self.queue: list[Job] = []
         self.lanes: list[Lane] = []
-
-    def add(self, job: Job) -> None:
-        with self.lock:
-            self.queue.append(job)
-            self.dispatch()
 
     def abandon(self, job: Job) -> None:
         """Nobody wants `job` any more. NVRTC cannot be interrupted, and a killed worker is a cold one."""

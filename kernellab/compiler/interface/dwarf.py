@@ -6,6 +6,7 @@ that a macro wrote. Reading it takes a second compile, so it is asked only what 
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -15,21 +16,13 @@ from kernellab.compiler.binary import CType
 from kernellab.compiler.interface import types
 from kernellab.compiler.interface.names import demangle
 
-# Tags, attributes and forms, by their numbers in the DWARF 2 standard.
+# By their numbers in the DWARF 2 standard. Tags:
 ARRAY, CLASS, ENUM, PARAMETER, MEMBER, POINTER, REFERENCE, STRUCT = 1, 2, 4, 5, 13, 15, 16, 19
-TYPEDEF, UNION, BASE_CLASS, BASE_TYPE, CONST, FUNCTION, VARIABLE, VOLATILE, RESTRICT = (
-    22,
-    23,
-    28,
-    36,
-    38,
-    46,
-    52,
-    53,
-    55,
-)
-NAME, SIZE, BIT_SIZE, VALUE, UPPER_BOUND, ORIGIN, COUNT, OFFSET, ENCODING = 3, 11, 13, 28, 47, 49, 55, 56, 62
+TYPEDEF, BASE_CLASS, CONST, FUNCTION, VARIABLE, VOLATILE, RESTRICT = 22, 28, 38, 46, 52, 53, 55
+# Attributes:
+NAME, SIZE, BIT_SIZE, VALUE, UPPER_BOUND, ORIGIN, COUNT, OFFSET = 3, 11, 13, 28, 47, 49, 55, 56
 DECLARATION, SPECIFICATION, TYPE, SYMBOL = 60, 71, 73, 0x2007
+# Forms, with the bytes of the value or of its length:
 _FIXED_FORMS = {1: 8, 5: 2, 6: 4, 7: 8, 11: 1, 12: 1, 14: 4, 16: 4, 17: 1, 18: 2, 19: 4, 20: 8, 23: 4, 25: 0}
 _BLOCK_FORMS = {3: 2, 4: 4, 10: 1}
 STRING, SIGNED = 8, 13
@@ -117,7 +110,7 @@ class DebugInfo:
 
     def variable(self, symbol: str) -> tuple[CType, tuple[int, ...]] | None:
         node = self._symbols.get(demangle(symbol))
-        return node and self._describe(self._type_of(node))
+        return self._describe(self._type_of(node)) if node else None
 
     def _get(self, node: Node, attribute: int) -> Any:
         while attribute not in node.attributes:
@@ -182,9 +175,7 @@ def _offset(member: Node) -> int:
 
 def _scalars(offset: int, ctype: CType, shape: tuple[int, ...]) -> Iterator[tuple[int, str]]:
     if shape:
-        stride = ctype.size
-        for count in shape[1:]:
-            stride *= count
+        stride = ctype.size * math.prod(shape[1:])
         for index in range(shape[0]):
             yield from _scalars(offset + index * stride, ctype, shape[1:])
     elif ctype.kind == "struct":

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Literal
 
 from kernellab.compiler.binary import CType, Entry, Parameter, Resources, Signature, Variable
 from kernellab.compiler.interface import ptx as assembly
@@ -90,7 +91,7 @@ class Interface:
         return tuple(dict.fromkeys(kernel.qualified_name for kernel in kernels if kernel.template))
 
     def variables(self) -> dict[str, Variable]:
-        found = {}
+        found: dict[str, Variable] = {}
         for storage in assembly.variables(self._ptx):
             if _LIBRARY_SYMBOL.match(storage.symbol):
                 continue
@@ -105,7 +106,7 @@ class Interface:
                 name = (
                     f"{name}#{len(found)}" if name in found else name
                 )  # static in two blocks of one function
-                space = "constant" if storage.space == "const" else "global"
+                space: Literal["constant", "global"] = "constant" if storage.space == "const" else "global"
                 found[name] = Variable(name, storage.symbol, space, ctype, shape, storage.size)
         return found
 
@@ -139,9 +140,19 @@ class Interface:
         element, bracket, extents = (self._probed(name) or "").partition("[")
         if ctype := types.parse(element) if element else None:
             shape = tuple(map(int, re.findall(r"\d+", bracket + extents)))
+        elif storage.symbol.startswith("_ZZ"):
+            ctype, shape = self._static_type(name.rpartition("::")[2], storage)
         else:
             ctype, shape = self._debug.variable(storage.symbol) or (_BYTE, ())
         return (ctype, shape) if ctype.size * math.prod(shape) == storage.size else (_BYTE, (storage.size,))
+
+    def _static_type(self, name: str, storage: assembly.Storage) -> tuple[CType, tuple[int, ...]]:
+        """No probe reaches into a function, and debugging information leaves its statics out."""
+        pattern = rf"\bstatic\s+(?:(?:__\w+__|volatile)\s+)*([\w ]+?)\s+{re.escape(name)}\s*([\[=;,{{])"
+        found = {match for text in self._unit.files.values() for match in re.findall(pattern, text)}
+        spelling, mark = found.pop() if len(found) == 1 else ("", "")
+        ctype = types.named("unsigned int" if spelling == "unsigned" else spelling) or _BYTE
+        return ctype, (storage.size // ctype.size,) if mark == "[" and ctype.size else ()
 
     def _origin(self, kernel: assembly.Function, name: str) -> tuple[int, Declaration | None]:
         """The user's line for a kernel, and its declaration unless a macro wrote that."""

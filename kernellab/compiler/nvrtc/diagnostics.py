@@ -16,6 +16,7 @@ from kernellab.compiler.source.unit import LOCAL, Program
 from kernellab.errors import Diagnostic, Severity
 
 _ADVICE = {
+    'open source file "curand': "cuRAND is installed apart. Run: pip install nvidia-curand",
     "(cannot|could not) open source file": (
         "Put the header beside the source, add its folder with -I, or run a %%cuda --header cell of that name."
     ),
@@ -47,7 +48,7 @@ def at_offset(severity: Severity, text: str, offset: int, message: str) -> Diagn
 class Translator:
     def __init__(self, program: Program, ptx: str) -> None:
         self._program = program
-        self._code = program.files[MAIN]
+        self._code = program.written[MAIN]
         self._ptx = ptx
         self._lookalikes = cache(lookalikes)
 
@@ -74,11 +75,14 @@ class Translator:
     def _name_lookalikes(self, file: str, message: Message) -> list[Diagnostic]:
         text = self._program.files[file]
         start, end = offset_of(text, message.line, 0), offset_of(text, message.line, len(text) * 4)
-        comment = text.find("//", start, end)
+        # A letter of another alphabet may be meant, so it is named only in the word that the error is about.
+        here = offset_of(text, message.line, message.byte)
+        word = re.compile(r"\w*").match(text, here)
         return [
             self._place("error", file, offset, explanation)
             for offset, explanation in sorted(self._lookalikes(text).items())
-            if start <= offset < (end if comment < 0 else comment)
+            if start <= offset < end
+            and (not text[offset].isalpha() or (word and here <= offset < word.end()))
         ]
 
     def _translate(self, message: Message, file: str | None) -> Diagnostic:
@@ -116,7 +120,7 @@ class Translator:
         )
 
     def _place(self, severity: Severity, file: str, offset: int, text: str) -> Diagnostic:
-        found = at_offset(severity, self._program.files[file], offset, text)
+        found = at_offset(severity, self._program.written[file], self._program.as_written(file, offset), text)
         if file == MAIN:
             return found
         text = f"in {file}, line {found.line}, column {found.column}: {text}\n  | {found.source_line.strip()}"

@@ -24,7 +24,10 @@ from kernellab.errors import Diagnostic
 # Without --no-cache NVRTC loads the driver. The rest are CuPy's, and follow the user's as they do there.
 FIXED = ("--no-cache", "-ftz=true", "--device-as-default-execution-space")
 # What -minimal leaves out of NVRTC's built-in header, which is a fifth of a small kernel's compile.
-_NOT_MINIMAL = re.compile(r"(?i)cuda|tex|surf|^cu|dim3|^make_|^launch|^size$")
+_NOT_MINIMAL = re.compile(r"(?i:cuda)|^_*(tex|surf|CU|libraryProperty)|^M..OR_VERSION|^PATCH_LEVEL")
+# How far CCCL unrolls its own type lists, which changes no meaning. It picks 10 for nvcc and 16 for NVRTC,
+# and expanding the macros for 16 is two thirds of the time that CUB or cooperative groups take.
+_UNROLLING = "_CCCL_META_UNROLL_LIMIT"
 _BACK_END = re.compile(
     r"--?(Xptxas|ptxas-options|dopt|Ofc|Ofast-compile|maxrregcount|lineinfo|generate-line)"
 )
@@ -110,6 +113,10 @@ class Compiler:
             flags.append("--std=c++17")
         if not {"-G", "--device-debug"}.intersection(flags):
             flags.append("-lineinfo")
+        if unit.toolkit_headers and not any(
+            _UNROLLING in text for text in (*flags, *unit.words, *unit.early_macros)
+        ):
+            flags.append(f"-D{_UNROLLING}=10")
         flags += [f"-D{name}={value}" for name, value in unit.early_macros.items()]
         flags += [*FIXED, f"-arch={request.arch.replace('sm', 'compute') if virtual else request.arch}"]
         paths = [*_toolkit_paths(request), *toolkit.include_paths()]

@@ -107,4 +107,4 @@ def _bytes(text: str) -> bytes:
 
 
 def _text(data: bytes) -> str:
-    return data.rstrip(b"\0").decode(errors="replace")
+    return data.replace(b"\0", b"").decode(errors="replace")

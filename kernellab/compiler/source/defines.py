@@ -1,5 +1,6 @@
 """`defines`: a value replaces the source's own where it has one, and becomes a macro where it has none."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -14,6 +15,7 @@ from kernellab.compiler.source.tokens import (
     closing_angle,
     directives,
     replacing,
+    tokenize,
     tokenize_directive,
     words,
 )
@@ -26,6 +28,7 @@ CONFIGURES = re.compile(r"NDEBUG|(_|CUB_|THRUST_|CCCL_|LIBCUDACXX_|CUDA_|CUDART_
 class Defined(NamedTuple):
     files: dict[str, str]
     macros: dict[str, str]  # the defines that are still to be made
+    edits: dict[str, list[Edit]]
 
 
 def put_in(files: Mapping[str, str], defines: Mapping[str, str]) -> Defined:
@@ -37,7 +40,7 @@ def put_in(files: Mapping[str, str], defines: Mapping[str, str]) -> Defined:
             edits[file] += changes
         if is_settled:
             del macros[name]
-    return Defined({file: apply(text, edits[file]) for file, text in files.items()}, macros)
+    return Defined({file: apply(text, edits[file]) for file, text in files.items()}, macros, edits)
 
 
 def values_of(files: Mapping[File, str], name: str, value: str) -> tuple[bool, dict[File, list[Edit]]]:
@@ -51,9 +54,16 @@ def values_of(files: Mapping[File, str], name: str, value: str) -> tuple[bool, d
 
 
 def shadowed_spans(text: str, names: frozenset[str]) -> Iterator[tuple[int, int, frozenset[str]]]:
-    """The templates that have parameters of these names. A macro must not reach into them."""
-    for declaration in outline(text) if names & words(text) else ():
-        yield from _shadowed_in(declaration, names)
+    """Where a macro of one of these names must not reach: templates with such a parameter, and `a.name`."""
+    if not names & words(text):
+        return
+    templates = [span for declaration in outline(text) for span in _shadowed_in(declaration, names)]
+    yield from templates
+    for before, token in itertools.pairwise(tokenize(text)):
+        if token.text in names and before.text in (".", "->", "::"):
+            inside = (own for start, end, own in templates if start <= token.start < end)
+            if not any(token.text in own for own in inside):
+                yield token.start, token.end, frozenset([token.text])
 
 
 def _shadowed_in(

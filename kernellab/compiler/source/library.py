@@ -8,21 +8,27 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-_C = "assert|complex|ctype|errno|fenv|float|inttypes|iso646|limits|locale|math|setjmp|signal|stdalign|stdarg|stdbool|stddef|stdint|stdio|stdlib|string|tgmath|time|uchar|wchar|wctype"  # noqa: E501
+_C = (
+    "assert|complex|ctype|errno|fenv|float|inttypes|iso646|limits|locale|math|setjmp|signal|stdalign|stdarg|"
+    "stdbool|stddef|stdint|stdio|stdlib|string|tgmath|time|uchar|wchar|wctype"
+)
 _SYSTEM = (
-    "alloca|conio|direct|dirent|dlfcn|execinfo|fcntl|getopt|glob|io|libgen|malloc|memory|mpi|omp|process|pthread|"
-    r"sched|semaphore|strings|tchar|termios|unistd|[wW]indows|\w*intrin|cblas|png|jpeglib|Python|"
-    r"cuda_profiler_api|cuda_(gl|egl|d3d\d+)_interop|cuda_occupancy|cudaProfiler|cudaTypedefs|nvrtc|nvml|nccl|"
-    r"nvToolsExt\w*|cufile|npp\w*|nvjpeg|curand|device_functions|device_atomic_functions|math_functions|"
-    r"helper_(cuda|cuda_drvapi|functions|timer|string|image|gl)|"  # of NVIDIA's samples
-    r"sm_\d+_\w+|common_functions|device_double_functions"
+    "alloca|conio|direct|dirent|dlfcn|execinfo|fcntl|getopt|glob|io|libgen|malloc|memory|mpi|omp|process|"
+    r"pthread|sched|semaphore|strings|tchar|termios|unistd|[wW]indows|\w*intrin|cblas|png|jpeglib|Python|"
+    r"cuda_profiler_api|cuda_\w+_interop|cuda_occupancy|cuda(Profiler|E?GL|VDPAU)|cuda\w*Typedefs|nvrtc|nvml|"
+    r"channel_descriptor|driver_functions|nccl|nvToolsExt\w*|cufile|npp\w*|nvjpeg|curand|"
+    "helper_(cuda|cuda_drvapi|functions|timer|string|image|gl)"  # of NVIDIA's samples
 )
 _LIBRARIES = r"(cublas|cudnn|cufft|cusparse|cusolver|cutensor)\w*\.h|(torch|ATen|c10|THC)/.*"
-_FOLDERS = "sys|arpa|netinet|linux|bits|GL|EGL|GLES\\w*|X11|vulkan|GLUT|GLFW|OpenGL|opencv2?|pybind11|nanobind|nvtx3|gtest|boost|fmt|SDL2?"
+_FOLDERS = (
+    r"sys|arpa|netinet|linux|bits|E?GL|GLES\d?|GLUT|GLFW|OpenGL|X11|vulkan|opencv2?|pybind11|nanobind|nvtx3|"
+    "gtest|boost|fmt|SDL2?"
+)
 _THRUST = (
-    r"thrust/(\w+_vector|device_(ptr|malloc|free|new|delete)|sort|scan|reduce|copy|fill|generate|sequence|count|"
-    r"transform\w*|for_each|unique|remove|gather|scatter|binary_search|adjacent_difference|inner_product|"
-    r"system_error|system/.*)\.h|cub/device/.*|cub/util_allocator\.cuh"
+    r"thrust/((\w+_vector|(device|universal|uninitialized|transform|system|set)\w*|sort|scan|reduce|copy|fill|"
+    "generate|sequence|count|for_each|unique|remove|gather|scatter|binary_search|adjacent_difference|equal|"
+    "inner_product|execution_policy|extrema|find|logical|memory|merge|mismatch|partition|replace|reverse|"
+    r"shuffle|swap|tabulate|random|complex)\.h|(system|random)/.*)|cub/device/.*|cub/util_allocator\.cuh"
 )
 HOST_HEADER = re.compile(rf"({_C}|{_SYSTEM})\.h|({_FOLDERS})/.*|{_LIBRARIES}|{_THRUST}|cuda\.h|cub/cub\.cuh")
 STANDARD_CPP = re.compile(
@@ -182,6 +188,7 @@ _ALIASES = {
     "cufftReal": "typedef float cufftReal;",
     "cufftDoubleReal": "typedef double cufftDoubleReal;",
 }
+_WITH_CCCL = re.compile("cub/|cuda/|thrust/|cooperative_groups|cupy/")
 # The real cuda.h asks for these two, and for little from them.
 FOR_TOOLKIT = {
     "stdlib.h": "",
@@ -201,6 +208,7 @@ class Usage(NamedTuple):
     words: frozenset[str]
     from_std: frozenset[str]
     host_headers: frozenset[str]
+    toolkit_headers: frozenset[str]
     is_own: Callable[[str], bool]
 
 
@@ -208,7 +216,20 @@ def is_host_header(path: str) -> bool:
     return bool(HOST_HEADER.fullmatch(path) or STANDARD_CPP.fullmatch(path))
 
 
-def supplies(usage: Usage, in_toolkit: Callable[[str], bool]) -> Iterator[Supply]:
+def supplies(usage: Usage, in_toolkit: Callable[[str], bool]) -> list[Supply]:
+    found = list(_supplies(usage, in_toolkit))
+    if not any(map(_WITH_CCCL.match, (*usage.toolkit_headers, *(supply.header for supply in found)))):
+        return found
+    # CCCL declares these too, and to it int64_t is `long long`.
+    theirs = [
+        supply for supply in found if re.fullmatch(r"u?int\w+_t", supply.name) and supply.name in _TYPES
+    ]
+    texts = [f"namespace std {{ using ::{s.name}; }}" * s.text.startswith("namespace") for s in theirs]
+    ours = [supply for supply in found if supply not in theirs]
+    return ours + [Supply(s.name, "cuda/std/cstdint", text) for s, text in zip(theirs, texts, strict=True)]
+
+
+def _supplies(usage: Usage, in_toolkit: Callable[[str], bool]) -> Iterator[Supply]:
     for name in sorted(usage.words & _DEFINITIONS.keys()):
         if not usage.is_own(name):
             yield Supply(name, text=_DEFINITIONS[name])
@@ -220,6 +241,12 @@ def supplies(usage: Usage, in_toolkit: Callable[[str], bool]) -> Iterator[Supply
             header = next((header for header, names in _BROUGHT.items() if re.fullmatch(names, name)), "")
             if (header or name in _ALIASES) and not usage.is_own(name):
                 yield Supply(name, header, _ALIASES.get(name, ""))
+    if (
+        "thrust/complex.h" in usage.host_headers
+        and "complex" in usage.words
+        and in_toolkit("cupy/complex.cuh")
+    ):
+        yield Supply("complex", "cupy/complex.cuh")  # Thrust's own does not compile under NVRTC
     if "cub/cub.cuh" in usage.host_headers and "cub" in usage.words:
         yield from _from_cub(usage.words, in_toolkit)
 
@@ -242,5 +269,5 @@ def _from_cub(used: frozenset[str], in_toolkit: Callable[[str], bool]) -> Iterat
         if level := re.match("(Block|Warp|Thread)(?=[A-Z])|(BLOCK|WARP)(?=_)", name):
             parts = [part.lower() for part in re.findall("[A-Z][a-z]+|[A-Z]+", name)]
             headers = (f"cub/{level[0].lower()}/{'_'.join(parts[:n])}.cuh" for n in range(len(parts), 1, -1))
-            if header := next(filter(in_toolkit, headers), None):
+            if header := next(filter(in_toolkit, headers), ""):
                 yield Supply(name, header)

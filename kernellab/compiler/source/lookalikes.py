@@ -1,8 +1,9 @@
 """Characters that come with text pasted from slides and web pages, and pass for ASCII."""
 
+import re
 import unicodedata
 
-from kernellab.compiler.source.tokens import Token, directives, tokenize, tokenize_directive
+from kernellab.compiler.source.tokens import COMMENT, QUOTED, RAW_STRING
 
 _TWINS = {
     twin: ascii_
@@ -31,31 +32,13 @@ _TWINS = {
 } | dict(zip("οΑΒΕΗΙΚΜΝΟΡΤΧ", "oABEHIKMNOPTX", strict=True))  # Greek
 
 
+_SUSPECT = re.compile(rf"{COMMENT}|{RAW_STRING}|\d'\w|{QUOTED}|(?P<character>[^\t-~])")
+
+
 def lookalikes(text: str) -> dict[int, str]:
     """A message for each such character outside comments and strings, by its offset."""
-    if text.isascii():
-        return {}
-    tokens = [token for token in tokenize(text) if token.kind != "directive"]
-    tokens += [token for directive in directives(text) for token in tokenize_directive(text, directive)]
-    found = {}
-    for token in tokens:
-        for offset, character in _suspects(token):
-            if message := _describe(character):
-                found[offset] = message
-    # Python takes a no-break space for white space, so it is in no token.
-    quoted = [(token.start, token.end) for token in tokens if token.kind == "literal"]
-    for offset, character in enumerate(text):
-        if character.isspace() and not character.isascii() and not any(a <= offset < b for a, b in quoted):
-            found[offset] = _describe(character) or ""
-    return found
-
-
-def _suspects(token: Token) -> list[tuple[int, str]]:
-    if token.text[-1] in "\"'":
-        return []
-    return [
-        (token.start + at, character) for at, character in enumerate(token.text) if not character.isascii()
-    ]
+    suspects = (match for match in _SUSPECT.finditer(text) if match["character"])
+    return {match.start(): message for match in suspects if (message := _describe(match[0]))}
 
 
 def _describe(character: str) -> str | None:

@@ -31,15 +31,24 @@ ASSERT = "assert/standard.h"
 
 
 class Program:
-    """A request's files, with its defines put in. Every line and column reported counts in these."""
+    """A request's files, with its defines put in. Their lines are the user's own."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
         headers = request.headers or ()
         files = {MAIN: clean(request.code)} | {header.name: header.text for header in headers}
-        self.files, self.macros = put_in(files, dict(request.defines))
+        self.written = files
+        self.files, self.macros, self._edits = put_in(files, dict(request.defines))
         self.links = {link: header.name for header in headers for link in header.included_as}
         self.name = safe_name(request.filename)
+
+    def as_written(self, file: str, offset: int) -> int:
+        """The offset in the user's own text. Anywhere in a define's value is the start of what it replaced."""
+        for start, end, new in sorted(self._edits[file]):
+            if offset < start + len(new):
+                return min(offset, start)
+            offset -= len(new) - (end - start)
+        return offset
 
     def file_named(self, reported: str) -> str | None:
         """The user's file that NVRTC means by this path."""
@@ -88,7 +97,7 @@ class Unit:
         }
         paths = {path for file in self.files for _, path, header in program.includes(file) if not header}
         self._host_headers = frozenset(filter(self._is_left_out, paths))
-        self.supplies = [] if program.request.as_cupy else self._find_supplies()
+        self.supplies = [] if program.request.as_cupy else self._find_supplies(paths - self._host_headers)
         self.toolkit_headers = (paths - self._host_headers) | {s.header for s in self.supplies if s.header}
 
     @cached_property
@@ -133,7 +142,7 @@ class Unit:
     def _is_left_out(self, path: str) -> bool:
         return not self.program.request.as_cupy and library.is_host_header(path)
 
-    def _find_supplies(self) -> list[library.Supply]:
+    def _find_supplies(self, toolkit_headers: set[str]) -> list[library.Supply]:
         from_std: set[str] = set()
         for text in self.files.values() if "std" in self.words else ():
             from_std.update(words(text).intersection(re.findall(r"(?<!cuda::)\bstd\s*::\s*(\w+)", text)))
@@ -144,7 +153,9 @@ class Unit:
                 name for text in texts for name in re.findall(r"(?<![\w.:>])(\w+)\s*(?:<[\w\s,]+>|\()", text)
             }
             from_std.update(name for name in called & self.words - {"min", "max"} if not self._is_own(name))
-        usage = library.Usage(self.words, frozenset(from_std), self._host_headers, self._is_own)
+        usage = library.Usage(
+            self.words, frozenset(from_std), self._host_headers, frozenset(toolkit_headers), self._is_own
+        )
         return [
             s for s in library.supplies(usage, self._in_toolkit) if s.name not in self.allowances.withheld
         ]
@@ -154,12 +165,11 @@ class Unit:
         if name in self.program.macros:
             return True
         for text in (text for text in self.files.values() if name in words(text)):
-            for directive in directives(text):
-                if directive.keyword == "define" and directive.subject == name:
-                    return True
-                if directive.keyword.startswith(("if", "elif")) and not self._host_headers:
-                    if name in words(directive.argument):
-                        return True
+            tests = (d for d in directives(text) if d.keyword.startswith(("if", "elif")))
+            if not self._host_headers and any(name in words(test.argument) for test in tests):
+                return True
+            if any(d.keyword == "define" and d.subject == name for d in directives(text)):
+                return True
             if any(name in d.names and not d.scope and not d.conditional for d in outline(text)):
                 return True
         return False
