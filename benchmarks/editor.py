@@ -33,11 +33,11 @@ STOPWATCH = """const [index, selector] = argument, node = cells[index].node;
 window.elapsed = new Promise(resolve => {
     let pressed = 0;
     const press = event => (pressed = event.timeStamp);
-    node.addEventListener('keydown', press, true);
+    window.addEventListener('keydown', press, true);
     const observer = new MutationObserver(() => {
         if (pressed && node.querySelector(selector)) {
             observer.disconnect();
-            node.removeEventListener('keydown', press, true);
+            window.removeEventListener('keydown', press, true);
             resolve((performance.now() - pressed) / 1000);
         }
     });
@@ -105,6 +105,21 @@ def edit_and_run(notebook):
     return sample
 
 
+def shift_enter(notebook):
+    """Seconds from Shift+Enter on a cell that was just typed until its output shows."""
+
+    def sample():
+        notebook.command("notebook:clear-all-cell-outputs")
+        notebook.set(1, f"%%cuda\n{fresh(SMALL)}")
+        notebook.wait_for(1, "ready")
+        notebook.focus(1)
+        notebook.script(STOPWATCH, [1, ".kl-cell-launch"])
+        notebook.page.keyboard.press("Shift+Enter")
+        return notebook.page.evaluate("window.elapsed")
+
+    return sample
+
+
 def against_allowance(work, sample, bare):
     ours, baseline = harness.medians(ROUNDS, sample, bare)
     harness.row(work, ours, PAUSE + 3 * baseline, within=1)
@@ -136,8 +151,10 @@ def main():
         harness.heading("An edited small kernel is ready, against nvcc building it as a program")
         if shutil.which("nvcc"):
             typed = keystroke(notebook, magic, "1", READY)
-            run, pressed, built = harness.medians(7, edit_and_run(notebook), typed, nvcc(home))
-            harness.row("Run at once, with nothing compiled ahead", run, built, faster=20)
+            samplers = edit_and_run(notebook), shift_enter(notebook), typed, nvcc(home)
+            run, shown, pressed, built = harness.medians(9, *samplers)
+            harness.row("The magic's call, with nothing compiled ahead", run, built, faster=20)
+            harness.row("Shift+Enter on a typed cell to its output on the screen", shown, built, faster=20)
             harness.row("Last keystroke to its resources on the screen, pause included", pressed, built)
         else:
             print("| Not measured: nvcc is not on PATH | | | | |")

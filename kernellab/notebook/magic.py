@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from IPython.display import DisplayHandle, display
 
 from kernellab import compiler
-from kernellab.compiler import Build, Entry
+from kernellab.compiler import Build
 from kernellab.errors import Error
 from kernellab.kernel import RawModule, request_for
 from kernellab.notebook.cell import CudaCell, Settings, parse_settings, with_plain_newlines
-from kernellab.notebook.names import Names, python_name
+from kernellab.notebook.names import Names, expression
 from kernellab.views import cell as views
 from kernellab.views.html import View
 
@@ -94,21 +94,16 @@ def _outcome(build: Build) -> View:
     if build.status != "ready":
         return views.outcome([], messages, [])
     binary = build.wait()
-    launches = [_entry_launch(entry) for entry in binary.entries.values()]
+    launches = []
+    for name, entry in binary.entries.items():
+        parameters = entry.signature.parameters
+        types = ", ".join(parameter.type.spelling for parameter in parameters)
+        launches.append((_launch(expression(name, binary), [p.name for p in parameters]), types))
     for kernel in compiler.declared_kernels(build.request.code):
         if kernel.name in binary.templates:
-            call = f"{python_name(kernel.name)}[{', '.join(kernel.template_parameters or ())}]"
-            launches.append(
-                (_launch(call, kernel.parameters), 'a template: give types as strings, such as "float"')
-            )
+            instance = f"{expression(kernel.name, binary)}[{', '.join(kernel.template_parameters or ())}]"
+            launches.append((_launch(instance, kernel.parameters), 'a template: write a type as "float"'))
     return views.outcome(launches, messages, binary.host_functions)
-
-
-def _entry_launch(entry: Entry) -> tuple[str, str]:
-    parameters = entry.signature.parameters
-    subscript = compiler.launch_hint(entry).partition("(grid")[0].partition("[")
-    call = python_name(entry.name) + "".join(subscript[1:])
-    return _launch(call, [p.name for p in parameters]), ", ".join(p.type.spelling for p in parameters)
 
 
 def _launch(kernel: str, names: Sequence[str]) -> str:

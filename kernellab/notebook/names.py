@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import keyword
 import re
 from collections import Counter
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from kernellab import compiler
+from kernellab.compiler import Binary
 from kernellab.errors import Error
 from kernellab.kernel import RawKernel, RawModule
 
@@ -38,10 +40,19 @@ class Refused:
         return f"<not compiled: {self._error}>"
 
 
-def python_name(source_name: str) -> str:
-    """`ns.k` for `ns::k`, and `pass_` for `pass`."""
-    parts = (part for part in source_name.split("::") if part.isidentifier())  # not an unnamed namespace
-    return ".".join(f"{part}_" if keyword.iskeyword(part) else part for part in parts)
+def expression(name: str, binary: Binary) -> str:
+    """The shortest Python for one of a cell's kernels, once the cell has bound them."""
+    base = _base(name)
+    path = _path(base)
+    is_unique = sum(_path(other)[-1] == path[-1] for other in _kernel_names(binary)) == 1
+    bound = path[-1] if is_unique else ".".join(path)
+    if name == base:
+        return bound
+    if "(" in name:  # one of several overloads
+        return f'{bound}.module.get_function("{name}")'
+    inside = name[len(base) + 1 : -1]
+    arguments = [inside] if "<" in inside else inside.split(", ")
+    return f"{bound}[{', '.join(a if a.isdigit() else json.dumps(a) for a in arguments)}]"
 
 
 class Names:
@@ -54,7 +65,7 @@ class Names:
 
     def bind(self, cell: str | None, module: RawModule, module_name: str | None) -> None:
         """For a module that has compiled."""
-        names = _kernel_names(module)
+        names = _kernel_names(module.binary)
         self._put_kernels(names, lambda name: RawKernel.of(module, name), replaces=lambda _: True)
         self._kernels |= dict.fromkeys(names, cell)
         if module_name:
@@ -73,7 +84,7 @@ class Names:
 
     def add_missing(self, module: RawModule) -> None:
         """Kernels that macros declare are known only once they have compiled."""
-        names = _kernel_names(module)
+        names = _kernel_names(module.binary)
         self._put_kernels(names, lambda name: RawKernel.of(module, name), replaces=lambda old: old is None)
         self._kernels = dict.fromkeys(names) | self._kernels
 
@@ -96,7 +107,7 @@ class Names:
     def _put_kernels(
         self, names: Iterable[str], make: Callable[[str], object], replaces: Callable[[object], bool]
     ) -> None:
-        paths = {name: python_name(name).split(".") for name in names}
+        paths = {name: _path(name) for name in names}
         leaves = Counter(path[-1] for path in paths.values())
         for name, (*outer, leaf) in paths.items():
             kernel = make(name)
@@ -126,6 +137,14 @@ def _declared(code: str) -> set[str]:
     return {kernel.name for kernel in compiler.declared_kernels(code)}
 
 
-def _kernel_names(module: RawModule) -> set[str]:
+def _kernel_names(binary: Binary) -> set[str]:
+    return set(map(_base, (*binary.entries, *binary.templates)))
+
+
+def _base(name: str) -> str:
     """An instance of a template is reached through the template."""
-    return {re.split("[<(]", name)[0] for name in (*module.binary.entries, *module.templates)}
+    return re.split("[<(]", name)[0]
+
+
+def _path(name: str) -> list[str]:
+    return [f"{part}_" if keyword.iskeyword(part) else part for part in name.split("::")]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
+import textwrap
 import threading
 import time
+from functools import lru_cache
 from typing import Any
 
 from kernellab import compiler, workers
@@ -14,6 +16,7 @@ from kernellab.errors import Error
 from kernellab.views import status as views
 from kernellab.views.html import View
 
+TYPED = "as typed"  # the label of a compile that the editor asked for
 MODULES_SHOWN = 12
 REFRESH_SECONDS = 0.25
 
@@ -42,6 +45,10 @@ def status() -> Any:
     return _widget
 
 
+def queue_text() -> str:
+    return f"{compiler.queued() or 'nothing'} compiling"
+
+
 def _follow(widget: Any) -> None:
     """Workers and the device announce nothing, so it looks. A widget sends only what has changed."""
     while widget.comm:
@@ -54,21 +61,32 @@ def _snapshot() -> View:
         device_text = repr(device())
     except Error as error:
         device_text = f"No device. {error}"
-    builds = compiler.recent()[::-1]
+    builds = _worth_showing(compiler.recent()[::-1])
     return views.status(
         device_text,
-        f"NVRTC {compiler.version()}",
-        [_module(build) for build in builds[:MODULES_SHOWN]],
-        [views.Worker(worker.recipe.role, worker.pid, worker.state) for worker in workers.running()],
-        compiler.queued(),
+        queue_text(),
+        tuple(map(_module, builds[:MODULES_SHOWN])),
+        max(0, len(builds) - MODULES_SHOWN),
+        tuple(views.Worker(worker.recipe.role, worker.pid, worker.state) for worker in workers.running()),
     )
 
 
+def _worth_showing(builds: list[Build]) -> list[Build]:
+    """Every pause in typing is a compile. Only the latest may take a row from the modules in use."""
+    latest = next((build for build in builds if build.label == TYPED), None)
+    return [build for build in builds if build.label != TYPED or build is latest]
+
+
 def _module(build: Build) -> views.Module:
-    state = build.status
-    errors = [f"line {d.line}: {d.message}" for d in build.diagnostics if d.severity == "error"]
-    names = ", ".join(kernel.name for kernel in compiler.declared_kernels(build.request.code))
-    defines = " ".join(f"{name}={value}" for name, value in build.request.defines)
+    state, request = build.status, build.request
+    errors = tuple(f"line {d.line}: {d.message}" for d in build.diagnostics if d.severity == "error")
+    defines = " ".join(f"{name}={value}" for name, value in request.defines)
     seconds, origin = (None, "") if state == "compiling" else (build.seconds, build.origin)
-    detail = " ".join(filter(None, (build.label, defines, build.request.arch)))
-    return views.Module(names or build.request.filename, detail, state, seconds, origin, errors)
+    detail = " · ".join(filter(None, (build.label, defines, request.arch)))
+    name = ", ".join(request.name_expressions) or _kernel_names(request.code) or request.filename
+    return views.Module(textwrap.shorten(name, 80, placeholder=" …"), detail, state, seconds, origin, errors)
+
+
+@lru_cache(maxsize=2 * MODULES_SHOWN)
+def _kernel_names(code: str) -> str:
+    return ", ".join(kernel.name for kernel in compiler.declared_kernels(code))

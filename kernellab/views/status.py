@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -20,7 +20,7 @@ class Module(NamedTuple):
     state: str
     seconds: float | None
     origin: str
-    errors: Sequence[str]
+    errors: tuple[str, ...]
 
 
 class Worker(NamedTuple):
@@ -30,16 +30,21 @@ class Worker(NamedTuple):
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.{0 if seconds >= 0.01 else 1}f} ms"
+    if seconds < 0.001:
+        return f"{seconds * 1e6:.0f} µs"
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1e3:.0f} ms"
 
 
+@lru_cache(maxsize=1)  # the widget asks several times a second
 def status(
-    device: str, compiler: str, modules: Sequence[Module], workers: Sequence[Worker], queued: int
+    device: str, queue: str, modules: tuple[Module, ...], earlier: int, workers: tuple[Worker, ...]
 ) -> View:
-    queue = f"{compiler} · {queued or 'nothing'} compiling"
+    """`earlier` counts the modules that are left out."""
+    rest = [f"and {earlier} earlier"] if earlier else []
     text = [
         f"{device} · {queue}",
         *("  ".join((m.name, m.detail, m.state, *_cost(m), *_errors(m))).rstrip() for m in modules),
+        *rest,
         "Workers: " + (", ".join(f"{w.role} {w.pid} {w.state}" for w in workers) or "none"),
     ]
     chips = [tag("span", _dot(w.state), f"{w.role} ", _quiet(f"{w.state} · pid {w.pid}")) for w in workers]
@@ -48,6 +53,7 @@ def status(
             "div",
             tag("div", tag("span", device, class_="kl-title"), _quiet(queue), class_="kl-status-head"),
             table(HEADER, map(_row, modules)) if modules else tag("p", _quiet("Nothing has compiled yet.")),
+            *(tag("p", _quiet(line)) for line in rest),
             tag("div", tag("b", "Workers"), *chips or [_quiet("none")], class_="kl-status-workers"),
             class_="kl-status",
         ),

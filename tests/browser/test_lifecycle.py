@@ -10,7 +10,7 @@ GOOD = "%%cuda\n__global__ void k(int* y) { *y = 1; }"
 BAD = GOOD.replace("= 1", "= oops")
 
 
-def test_restart_and_reload(open_notebook, kernel, tmp_path):
+def test_restart_crash_and_reload(open_notebook, kernel, tmp_path):
     notebook = open_notebook([SETUP, BAD, ""], kernel=kernel)
     assert "%load_ext kernellab" in notebook.wait_for(1, "unchecked")
     notebook.run(0)
@@ -19,6 +19,14 @@ def test_restart_and_reload(open_notebook, kernel, tmp_path):
     notebook.script("await panel.sessionContext.restartKernel();")
     assert "%load_ext kernellab" in notebook.wait_for(1, "unchecked")
     assert notebook.underlined(1) == []
+    notebook.run(0)
+    notebook.wait_for(1, "failed")
+
+    notebook.set(2, "import os; os._exit(1)")
+    notebook.run(2, wait=False)
+    notebook.wait_for(1, "unchecked")
+    notebook.page.locator(".jp-Dialog .jp-mod-accept").click()
+    notebook.wait_until_idle()
     notebook.run(0)
     notebook.wait_for(1, "failed")
 

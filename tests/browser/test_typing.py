@@ -12,7 +12,7 @@ SAXPY = "__global__ void saxpy(float a, float* y) {\n    y[threadIdx.x] *= a;\n}
 TYPO = SAXPY.replace("*= a", "*= alpha")
 SLOW = """__global__ void slow(float* y) {
 #pragma unroll
-    for (int i = 0; i < 1500; i++) y[i] = sinf(y[i + 1]);
+    for (int i = 0; i < 400; i++) y[i] = sinf(y[i + 1]);
 }"""
 SCRATCH = 4  # the cell for Python that a test runs
 

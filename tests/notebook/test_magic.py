@@ -129,6 +129,23 @@ def test_host_code_is_said_not_to_have_run(shell, capsys):
     assert "fill(grid, block, (y,))" in shown
 
 
+def test_every_launch_that_is_shown_runs(shell, capsys):
+    run(
+        shell,
+        """%%cuda
+namespace a { __global__ void k(int* y) { *y += 1; } }
+namespace np { __global__ void only(int* y) { *y += 2; } }
+namespace b { __global__ void k(int* y) { *y += 4; } }
+__global__ void over(int* y) { *y += 8; }
+__global__ void over(int* y, int n) { *y += n; }
+template <class T, int N> __global__ void add(T* y) { *y += N; }
+template __global__ void add<int, 32>(int*);""",
+    )
+    shown = capsys.readouterr().out
+    run(shell, f"grid, block, y, n, T, N = 1, 1, np.zeros(1, np.int32), 16, 'int', 64\n{shown}")
+    assert shell.user_ns["y"][0] == 127
+
+
 def test_warnings_are_shown(shell, capsys):
     run(shell, "%%cuda\n__global__ void k() { int unused; }")
     assert 'line 2: warning: variable "unused"' in capsys.readouterr().out

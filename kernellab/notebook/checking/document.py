@@ -18,8 +18,7 @@ from kernellab.notebook.checking import reports
 from kernellab.notebook.checking.answers import NO_ANSWER, Report, answer
 from kernellab.notebook.checking.reports import Outcome
 from kernellab.notebook.finding import Source, Unchecked, find_sources
-
-TYPED = "as typed"  # the label of these compiles in `kl.status()`
+from kernellab.notebook.status import TYPED
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,7 @@ class Document:
         self._cells: dict[str, Cell] = {}
         self._texts: dict[str, str] = {}
         self._checks: dict[tuple[str, int], _Check] = {}  # by cell, and place among that cell's sources
+        self._latest: dict[tuple[str, int], _Check] = {}  # also where a half-typed line hides the source
         self._unchecked: list[Unchecked] = []
         self._builds: dict[Request, Build] = {}
         self._edited: set[str] = set()  # cells whose typist waits for an answer
@@ -61,13 +61,15 @@ class Document:
         self._unchecked = [item for item in found if isinstance(item, Unchecked)]
         sources = [item for item in found if isinstance(item, Source)]
         headers = {source.header: source.code.value for source in sources if source.header}
-        earlier, self._checks = self._checks, {}
+        latest = self._latest | self._checks
+        self._latest = {place: check for place, check in latest.items() if self._texts.get(place[0])}
+        self._checks = {}
         count: Counter[str] = Counter()
         for source in sources:
             place = source.cell, count[source.cell]
             count[source.cell] += 1
             try:
-                self._checks[place] = self._check(source, _request(source, headers), earlier.get(place))
+                self._checks[place] = self._check(source, _request(source, headers), self._latest.get(place))
             except Error as error:
                 self._unchecked.append(Unchecked(source.cell, str(error)))
         for request in self._builds.keys() - {check.request for check in self._checks.values()}:
@@ -104,13 +106,15 @@ class Document:
         ]
 
     def _check(self, source: Source, request: Request, earlier: _Check | None) -> _Check:
-        if earlier and earlier.request == request:
-            return earlier if earlier.source == source else replace(earlier, source=source, said=None)
         if request not in self._builds:
             priority = Priority.TYPING if source.cells & self._edited else Priority.PREFETCH
             self._builds[request] = compiler.submit(request, priority, TYPED)
-        before = (earlier.outcome or earlier.before) if earlier else None
-        return _Check(source, request, self._builds[request], before)
+        build = self._builds[request]
+        if not earlier:
+            return _Check(source, request, build, None)
+        if earlier.build is build:
+            return earlier if earlier.source == source else replace(earlier, source=source, said=None)
+        return _Check(source, request, build, earlier.outcome or earlier.before)
 
     def _say(self, check: _Check) -> Mapping[str, Report]:
         source, build = check.source, check.build
@@ -150,4 +154,4 @@ def _request(source: Source, headers: Mapping[str, str]) -> Request:
         defines=source.defines,
         arch=source.arch,
     )
-    return compiler.pinned(replace(request, as_cupy=source.as_cupy))
+    return compiler.pinned(replace(request, as_cupy=source.as_cupy), headers)

@@ -31,17 +31,8 @@ def compiling(source: Source) -> dict[str, Report]:
 
 
 def header(source: Source) -> dict[str, Report]:
-    return {
-        source.cell: Report(
-            "ready",
-            (
-                (
-                    Phrase(source.header or "", "name"),
-                    Phrase("  header"),
-                ),
-            ),
-        )
-    }
+    line = Phrase(f"{source.header}  ", "name"), Phrase("header")
+    return {source.cell: Report("ready", (line,))}
 
 
 def unchecked(item: Unchecked) -> Report:
@@ -130,6 +121,8 @@ def _kernel_lines(source: Source, cell: str, outcome: Outcome, before: Outcome |
             (Phrase(f"{name}  ", "name"), remark) for name in binary.templates if name not in instantiated
         ]
         lines = lines or [(Phrase("no kernel"),)]
+        if binary.host_functions:
+            lines.append((Phrase(f"host code, set aside: {', '.join(binary.host_functions)}", "quiet"),))
     if lines:
         lines[0] += (DOT, Phrase(_compile_time(outcome.seconds, before and before.seconds), "quiet"))
     return lines

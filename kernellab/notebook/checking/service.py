@@ -15,6 +15,7 @@ from kernellab.devices.discovery import device
 from kernellab.errors import Error
 from kernellab.notebook.checking.channel import Channel, Message
 from kernellab.notebook.checking.document import Cell, Document
+from kernellab.notebook.status import queue_text
 
 MAX_DOCUMENTS = 16  # each load of a page makes one; one that is dropped comes back at its next edit
 # A small compile ends sooner than this, and then "compiling" would be a flicker and a wasted message.
@@ -107,4 +108,4 @@ def _status_text() -> str:
         name = f"{device()} · {device().arch}"
     except Error:
         name = "No usable device"
-    return f"{name} · {compiler.queued() or 'nothing'} compiling"
+    return f"{name} · {queue_text()}"

@@ -72,7 +72,9 @@ def _read_magic(cell: str, magic: CudaCell, line: str) -> Source | Unchecked:
         settings = parse_settings(line)
     except ArgumentError as error:
         return Unchecked(cell, str(error), top)
-    code = Text.join([Text.made(magic.blank_lines, top), Text.typed(magic.body, cell, magic.body_start)])
+    code = Text(
+        Text.made(magic.blank_lines, top).pieces + Text.typed(magic.body, cell, magic.body_start).pieces
+    )
     return Source(cell, code, settings.options, (), settings.defines, settings.arch, header=settings.header)
 
 

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import ast
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 CONSTRUCTORS = ("RawKernel", "RawModule")
 MAX_MENDS = 24
+FILENAME = "<being typed>"
+
+# Python warns of such as `1or 2` as it parses, and the warning would land in whichever cell is running.
+warnings.filterwarnings("ignore", module=FILENAME)
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _BRACKET = re.compile(r"[][(){}]")
@@ -84,7 +89,7 @@ def _parse(code: str) -> list[ast.stmt]:
     code = _TIME_MAGIC.sub("", code.strip())
     code = _CLAUSE.sub(lambda clause: "if" if clause[0] == "elif" else "if ...", code)
     try:
-        return ast.parse(f"{code} pass" if code.endswith(":") else code).body
+        return ast.parse(f"{code} pass" if code.endswith(":") else code, FILENAME).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from kernellab.notebook.finding import templates
 from kernellab.notebook.finding.literals import Literal, literal_numbers
+from kernellab.notebook.finding.statements import FILENAME
 from kernellab.notebook.finding.text import Text, Unknown
 
 MAX_NUMBER = 1 << 64
@@ -118,7 +119,7 @@ class Evaluator:
     def _field(self, field: str) -> object:
         if "'" in field or '"' in field:  # its strings have no places in the table of literals
             raise Unknown(field)
-        return self._evaluate(ast.parse(field.strip(), mode="eval").body)
+        return self._evaluate(ast.parse(field.strip(), FILENAME, mode="eval").body)
 
     def _call(self, call: ast.Call) -> object:
         match call.func:
