@@ -78,6 +78,8 @@ class Interface:
             if uses[own] > 1:  # overloads go by their parameters
                 own = canonical_name(f"{own}({', '.join(t.spelling for t in self._types(kernel))})")
             line, declared = self._origin(kernel, plain[kernel.symbol])
+            if declared and own == kernel.symbol:  # an `extern "C"` symbol leaves its namespace out
+                own = declared.qualified_name
             parameters = self._parameters(kernel, declared)
             used = resources[kernel.symbol]
             for name in names or [own]:

@@ -31,25 +31,39 @@ def settle(program: Program, compile_unit: Callable[[Unit], toolkit.Result]) -> 
 
     values = (value for _, value in program.request.defines)
     host = HostCode(program.files, words(" ".join((*program.request.name_expressions, *values))))
+    if latest and not host.is_present:
+        clashes = _clashes(latest[0], _errors(latest[1]))
+        return attempt(Allowances(withheld=frozenset(clashes))) if clashes else latest
     rejected: dict[Place, tuple[tuple[str, ...], Attempt]] = {}  # with its names, and where it failed
     latest = latest or attempt(Allowances(host.unreached(frozenset())))
     for _ in range(ROUNDS):
         unit, result = latest
-        errors = [message for message in log.messages(result.log) if message.severity == "error"]
-        if result.ok or not any(error.file for error in errors):
+        if not (errors := _errors(result)):
             break
+        blamed = _blames(host, program, errors)
         undefined = {name for error in errors for name in re.findall(r'"(\w+)" is undefined', error.text)}
-        for names, earlier in rejected.values():
-            if undefined.intersection(names) and not _blames(host, program, errors):
-                return earlier  # device code needs it after all, so its error was a real one
-        allowances = replace(unit.allowances, withheld=unit.allowances.withheld | _clashes(unit, errors))
-        if allowances.aside == host.unreached(frozenset(rejected)) and allowances == unit.allowances:
-            rejected |= {place: (names, latest) for place, names in _blames(host, program, errors).items()}
-        allowances = replace(allowances, aside=host.unreached(frozenset(rejected)))
-        if allowances == unit.allowances or not _may_help(host, program, errors, unit, allowances):
+        cause = next(
+            (earlier for names, earlier in rejected.values() if undefined.intersection(names)), latest
+        )
+        if cause is not latest and not blamed:
+            return cause  # device code needs it after all, so its error was a real one
+        allowances = Allowances(
+            host.unreached(frozenset(rejected)), unit.allowances.withheld | _clashes(unit, errors)
+        )
+        if allowances == unit.allowances:
+            rejected |= {place: (names, cause) for place, names in blamed.items()}
+            allowances = replace(allowances, aside=host.unreached(frozenset(rejected)))
+        # A slip inside a kernel is the commonest error by far, and needs no second compile.
+        is_slip = not blamed and all(program.file_named(error.file) is not None for error in errors)
+        if allowances == unit.allowances or (is_slip and allowances.withheld == unit.allowances.withheld):
             break
         latest = attempt(allowances)
     return latest
+
+
+def _errors(result: toolkit.Result) -> list[log.Message]:
+    """The front end's: by the time ptxas has any, the source has been accepted."""
+    return [message for message in log.messages(result.log) if message.severity == "error" and message.file]
 
 
 def _blames(host: HostCode, program: Program, errors: list[log.Message]) -> dict[Place, tuple[str, ...]]:
@@ -66,18 +80,6 @@ def _blames(host: HostCode, program: Program, errors: list[log.Message]) -> dict
                     found[culprit[0]] = culprit[1].names
                 break
     return found
-
-
-def _may_help(
-    host: HostCode, program: Program, errors: list[log.Message], unit: Unit, allowances: Allowances
-) -> bool:
-    """A slip inside a kernel is the commonest error by far, and needs no second compile."""
-    in_user_code = all(program.file_named(error.file) is not None for error in errors)
-    return (
-        allowances.withheld != unit.allowances.withheld
-        or not in_user_code
-        or bool(_blames(host, program, errors))
-    )
 
 
 def _clashes(unit: Unit, errors: list[log.Message]) -> set[str]:

@@ -11,7 +11,7 @@ from kernellab.compiler.nvrtc.log import Message
 from kernellab.compiler.nvrtc.toolkit import PROGRAM, has_header
 from kernellab.compiler.request import MAIN
 from kernellab.compiler.source.lookalikes import lookalikes
-from kernellab.compiler.source.tokens import line_of, tokenize
+from kernellab.compiler.source.tokens import directives, line_of, tokenize
 from kernellab.compiler.source.unit import LOCAL, Program
 from kernellab.errors import Diagnostic, Severity
 
@@ -78,10 +78,13 @@ class Translator:
         # A letter of another alphabet may be meant, so it is named only in the word that the error is about.
         here = offset_of(text, message.line, message.byte)
         word = re.compile(r"\w*").match(text, here)
+        spans = [range(start, end)]
+        if word and "unrecognized token" in message.text:  # it may come from a macro
+            spans += [range(d.start, d.end) for d in directives(text) if d.subject == word[0]]
         return [
             self._place("error", file, offset, explanation)
             for offset, explanation in sorted(self._lookalikes(text).items())
-            if start <= offset < end
+            if any(offset in span for span in spans)
             and (not text[offset].isalpha() or (word and here <= offset < word.end()))
         ]
 
@@ -99,10 +102,16 @@ class Translator:
 
         if file == MAIN or (file is not None and not own):
             offset = offset_of(self._program.files[file], message.line, message.byte)
+            rest = self._program.files[file][offset:].partition("\n")[0]
+            name = re.split(r"\W", rest)[0]
+            if name in self._program.macros and message.severity == "error":
+                text += f" ({name} is defined as {self._program.macros[name]})"
             return self._place(message.severity, file, offset, text)
         if message.file == "<end>":
             end = tokenize(self._code)[-1].end - 1 if tokenize(self._code) else 0
-            return at_offset(message.severity, self._code, end, f"{text} at the end of the source")
+            return at_offset(
+                message.severity, self._code, end, re.sub("(?m)$", " at the end of the source", text, count=1)
+            )
         if message.file == "__nv_name_map":
             return self._about_expression(message, text)
         if not message.file:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernellab.compiler.binary import Resources
 from kernellab.errors import Severity
 
+MOST_DETAILS = 6  # lines under one message
 _FRONT_END = re.compile(
     r"^(?:(?P<file>\S.*?)\((?P<line>\d+)\)|At end of source): (?P<severity>[a-z ]*error|warning|remark|note)"
     r"(?: #(?P<number>\d+)(?:-D)?)?: (?P<message>.*)(?P<rest>(?:\n[ \t].*)*)",
@@ -36,31 +37,36 @@ class Message:
 
 
 def messages(log: str) -> Iterator[Message]:
-    for match in _FRONT_END.finditer(log):
-        if match["severity"] == "warning" and _ABOUT_PRECOMPILING.search(match["message"]):
-            continue
-        rest, file = match["rest"], match["file"] or "<end>"
-        caret = _CARET.search(rest)
-        details = (rest[: caret.start()] if caret else rest.partition("detected during")[0]).split("\n")
-        context = []
-        for what, line, where in re.findall(r"(?:during |\n +)(\w[^\n]*?) at line (\d+)(?: of (.*))?", rest):
-            context.append((where or file, int(line), what))
-        yield Message(
-            "error"
-            if "error" in match["severity"]
-            else "warning"
-            if match["severity"] == "warning"
-            else "note",
-            "\n  ".join([match["message"].strip(), *filter(None, map(str.strip, details))]),
-            file,
-            int(match["line"] or 0),
-            len(caret[2]) if caret else 0,
-            tuple(context),
-        )
+    found: list[Message] = []
+    for message in map(_front_end_message, _FRONT_END.finditer(log)):
+        if message.severity == "note" and found:  # it explains the message before it
+            where = f" (line {message.line})" * (message.line != found[-1].line and "/" not in message.file)
+            more = f"\n  {message.text}{where}" * (found[-1].text.count("\n") < MOST_DETAILS)
+            found[-1] = replace(
+                found[-1], text=found[-1].text + more, context=found[-1].context or message.context
+            )
+        elif message.severity == "error" or not _ABOUT_PRECOMPILING.search(message.text):
+            found.append(message)
+    yield from found
     for match in _BACK_END.finditer(_FRONT_END.sub("", log)):
         if not re.search("aborted due to errors|Conflicting options --device-debug", match["message"]):
             severity: Severity = "warning" if match["severity"].lower() == "warning" else "error"
             yield Message(severity, match["message"].strip(), line=int(match["line"] or 0))
+
+
+def _front_end_message(match: re.Match[str]) -> Message:
+    rest, file = match["rest"], match["file"] or "<end>"
+    caret = _CARET.search(rest)
+    details = (rest[: caret.start()] if caret else rest.partition("detected during")[0]).split("\n")
+    steps = re.findall(r"\n +(?:detected during )?(\w.*?) at line (\d+)(?: of (.*))?", rest.partition("^")[2])
+    return Message(
+        "error" if "error" in match["severity"] else "warning" if match["severity"] == "warning" else "note",
+        "\n  ".join([match["message"].strip(), *filter(None, map(str.strip, details))]),
+        file,
+        int(match["line"] or 0),
+        len(caret[2]) if caret else 0,
+        tuple((where or file, int(line), what) for what, line, where in steps),
+    )
 
 
 def resources(log: str) -> dict[str, Resources]:

@@ -5,16 +5,24 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from kernellab.compiler.source.allowances import Place
+from kernellab.compiler.source.library import is_host_header
 from kernellab.compiler.source.outline import Declaration, outline
 from kernellab.compiler.source.tokens import Edit, apply, directives, line_of, tokenize_directive, words
 
 DEVICE_MARKS = frozenset({"__global__", "__device__", "__constant__", "__shared__", "__managed__"})
 # NVRTC accepts no function that uses one of these.
 _SURELY_HOST = frozenset({"<<<", "cudaMemcpy", "cudaMallocManaged", "cout", "PYBIND11_MODULE", "TORCH_CHECK"})
+_HOST_WORD = re.compile(
+    r"<<<|main|__host__|(cuda|cublas|cufft)[A-Z]\w+|torch|at|thrust|vector|string|c(out|err)|ostream|FILE|"
+    r"s?rand|exit|fprintf|puts|fopen|calloc|gettimeofday|chrono"
+)
+# A kernel whose `__global__` is misspelt must get an error, and not be set aside.
+_MISSPELT_MARK = re.compile(r"_*(global|device|constant)_*")
+_THREAD_WORDS = frozenset({"threadIdx", "blockIdx", "__syncthreads"})
 
 
 class HostCode:
-    """Device code is whatever is marked as such, and all that it names, at any remove. The rest is host code."""
+    """Device code is whatever is marked as such, and all that it names. The rest is host code."""
 
     def __init__(self, files: Mapping[str, str], roots: Iterable[str]) -> None:
         self._files = files
@@ -27,6 +35,20 @@ class HostCode:
                     self._macros[directive.subject] |= {t.text for t in tokenize_directive(text, directive)}
         self._marks = self._with_macros(DEVICE_MARKS)
         self._host_marks = self._with_macros(_SURELY_HOST)
+
+    @property
+    def is_present(self) -> bool:
+        """Whether anything shows that there is host code. Without a sign of it, every error is a slip."""
+        paths = (
+            d.argument[1:-1]
+            for text in self._files.values()
+            for d in directives(text)
+            if d.keyword == "include"
+        )
+        return any(map(is_host_header, paths)) or any(map(self._looks_like_host, self._declarations.values()))
+
+    def _looks_like_host(self, declaration: Declaration) -> bool:
+        return not self._is_device(declaration) and any(map(_HOST_WORD.fullmatch, declaration.words))
 
     def _with_macros(self, marks: frozenset[str]) -> frozenset[str]:
         while more := {name for name, body in self._macros.items() if body & marks} - marks:
@@ -65,13 +87,32 @@ class HostCode:
                     m for m in declaration.members if m.parameters is not None and "virtual" not in m.words
                 )
                 culprit = next((m for m in methods if m.start <= offset < m.end), declaration)
-                return None if self._is_device(culprit) else ((file, culprit.start), culprit)
+                is_host = not self._is_device(culprit) and self._can_go(culprit, culprit is not declaration)
+                return ((file, culprit.start), culprit) if is_host else None
         return None
 
+    def _can_go(self, declaration: Declaration, is_method: bool) -> bool:
+        """If a kernel needs what goes, it fails to compile, unless an overload or a default steps in.
+
+        nvcc lets no kernel call an unmarked function, so in a whole program that cannot happen. CuPy does.
+        """
+        everything = self._declarations.values()
+        namesakes = sum(other.names == declaration.names for other in everything)
+        if not (is_method or namesakes > 1 or _used_without_name(declaration)):
+            return True
+        return self._looks_like_host(declaration) or any(
+            other.names == ("main",) or "<<<" in other.words for other in everything
+        )
+
     def _is_device(self, declaration: Declaration) -> bool:
+        if declaration.parameters is None:
+            return not self._marks.isdisjoint(declaration.words)
         # A host function may hold a device lambda, so only what precedes a function's body counts.
-        is_function = declaration.parameters is not None
-        return not self._marks.isdisjoint(declaration.specifiers if is_function else declaration.words)
+        if not self._marks.isdisjoint(declaration.specifiers):
+            return True
+        if not self._host_marks.isdisjoint(declaration.words) or "__device__" in declaration.words:
+            return False
+        return bool(declaration.words & _THREAD_WORDS or _MISSPELT_MARK.fullmatch(declaration.head[0].text))
 
     def _is_launcher(self, declaration: Declaration) -> bool:
         is_host = declaration.names == ("main",) or "__host__" in declaration.specifiers
@@ -80,7 +121,9 @@ class HostCode:
 
 
 def _used_without_name(declaration: Declaration) -> bool:
-    """Operators, specialisations, `using namespace`, assertions, and macros that stand alone."""
+    """Operators, specialisations, `using namespace`, assertions, macros that stand alone, and fragments."""
+    if len(declaration.head) < 2 or declaration.head[1].text in ("=", "["):
+        return True
     if declaration.names in ((), ("operator",), ("static_assert",)):
         return True
     if declaration.is_type:
