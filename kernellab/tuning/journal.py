@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from kernellab.tuning.rows import Config
 
 FORMAT_VERSION = 1
 BUSY_SECONDS = 60
+NETWORKED = "nfs|cifs|smb|lustre|gpfs|beegfs|ceph|weka|panfs|afs|9p|fuse"
 SCHEMA = """CREATE TABLE IF NOT EXISTS trials (
     key TEXT PRIMARY KEY, status TEXT NOT NULL, cost REAL, spread_ms REAL, message TEXT NOT NULL,
     timeout REAL NOT NULL, kernel TEXT NOT NULL, config TEXT NOT NULL, device TEXT NOT NULL,
@@ -44,6 +46,12 @@ def journal_path() -> Path:
     return Path(directory).expanduser() / "journal.sqlite"
 
 
+def _is_networked(directory: Path) -> bool:
+    device = directory.stat().st_dev
+    mounts = Path("/proc/self/mountinfo").read_text(errors="replace")
+    return bool(re.search(rf"(?m)^\d+ \d+ {os.major(device)}:{os.minor(device)} .* - ({NETWORKED})", mounts))
+
+
 class Journal:
     """Any thread may use it. The kernel, configuration and device are kept for people who browse it."""
 
@@ -52,7 +60,6 @@ class Journal:
         self._lock = threading.Lock()
         with self._explained():
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            # Not WAL, which is unsafe where machines share a home directory.
             self._db = sqlite3.connect(
                 self._path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
@@ -64,6 +71,10 @@ class Journal:
                     f"The tuning journal {self._path} has format {version}, from a later kernellab. "
                     "Upgrade, or set KERNELLAB_DATA_DIR to another directory."
                 )
+            if not version and not _is_networked(self._path.parent):
+                # A log saves a row without waiting for the disk, but only one machine may use it.
+                with contextlib.suppress(sqlite3.OperationalError):  # another notebook is switching to it too
+                    self._db.execute("PRAGMA journal_mode = WAL")
             if not version:
                 self._db.executescript(
                     f"BEGIN IMMEDIATE; {SCHEMA}; PRAGMA user_version = {FORMAT_VERSION}; END"

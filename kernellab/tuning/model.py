@@ -37,7 +37,7 @@ class Way(NamedTuple):
 
     def place(self, points: Points) -> Floats:
         parts = (points[:, at] if c is None else c[points[:, at]] for at, c in self.coordinates.items())
-        return sum(parts, np.zeros(len(points)))
+        return np.array(list(parts), float).sum(axis=0)
 
     def gaps(self, these: Floats, those: Floats) -> Floats:
         """Squared distances between places, which are about 1 from end to end."""

@@ -64,11 +64,8 @@ class Problem:
         self.criteria = _remembered(formulas["expect"], criteria)
 
         self.compiled = [name for name in values if _reaches_compiler(kernel, name)]
-        used = {
-            *self.compiled,
-            *(name for formula in (*self.shape, formulas["args"]) for name in formula.names),
-        }
-        if unused := [name for name in values if name not in used]:
+        self._launched = {name for formula in (*self.shape, formulas["args"]) for name in formula.names}
+        if unused := [name for name in values if name not in {*self.compiled, *self._launched}]:
             raise ArgumentError(
                 f"Nothing uses the tunable {' or '.join(unused)}: it is not a macro, constant or template "
                 f"argument of {kernel.name}, nor a parameter of grid, block, shared_mem or args. "
@@ -93,9 +90,11 @@ class Problem:
         texts = {name: compiler.written_value(request, name) for name in self.compiled}
         written = {name: _value(text, self.space.values[name]) for name, text in texts.items() if text}
         config = {name: values[0] for name, values in self.space.values.items()} | written
-        launched = {name for formula in self.shape for name in formula.names}
-        unread = any(isinstance(value, str) and name in launched for name, value in written.items())
-        if unread or (self.compiled and not written):
+        # A formula cannot work with an expression from the source, such as `(2 * WARP)`.
+        foreign = {name for name, value in written.items() if value not in self.space.values[name]}
+        if any(isinstance(written[name], str) for name in foreign & self._launched) or (
+            self.compiled and not written
+        ):
             return None
         return config if len(written) == len(config) or self.space.allows(config) else None
 

@@ -133,6 +133,7 @@ def test_a_later_or_damaged_journal_is_refused_and_left_alone(journal):
     database = sqlite3.connect(journal)
     assert database.execute("PRAGMA user_version").fetchone() == (1,)
     database.execute("PRAGMA user_version = 2")
+    database.close()
     with pytest.raises(kl.Error, match="later kernellab"):
         tune_scale({"threads": [64]})
     journal.write_text("not a database" * 20)

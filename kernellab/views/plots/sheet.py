@@ -58,7 +58,7 @@ class Levels:
 
 @dataclass(frozen=True)
 class Sheet:
-    """`table` has the `tunables`, `status`, the `metric` and resources. `best` is the winner's row, if any."""
+    """`table` has the `tunables`, `status`, the `metric` and resources. `best` is the winner's row."""
 
     table: pd.DataFrame
     tunables: Sequence[str]
