@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import harness
@@ -14,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # for the browser tests' dri
 from tests.browser.lab import SETUP, Server, chromium
 
 PAUSE = 0.15
+SETTLE = 0.3  # for the browser to finish drawing, so that it takes no core from what is timed next
 ROUNDS = 15
 SMALL = """__global__ void saxpy(float a, const float* x, float* y, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -27,6 +29,12 @@ __global__ void total(const float* x, float* y) {
     if (threadIdx.x == 0) *y = sum + VALUE;
 }"""
 MAIN = "\nint main() { saxpy<<<1, 32>>>(2, nullptr, nullptr, 0); return cudaDeviceSynchronize(); }\n"
+
+TIMED_MAGIC = """import time
+time.sleep({settle})
+start = time.perf_counter()
+get_ipython().run_cell_magic("cuda", "", {code!r})
+print("", time.perf_counter() - start)"""
 
 # Timed in the page, so that the driver's own delays do not count.
 STOPWATCH = """const [index, selector] = argument, node = cells[index].node;
@@ -53,6 +61,14 @@ def fresh(code):
     return code.replace("VALUE", str(next(numbers)))
 
 
+def settled(work):
+    def sample():
+        time.sleep(SETTLE)
+        return harness.seconds(work)
+
+    return sample
+
+
 def bare_nvrtc(code):
     from kernellab.compiler.nvrtc.toolkit import include_paths
 
@@ -65,7 +81,7 @@ def bare_nvrtc(code):
         assert not status, status
 
     compile_once()
-    return lambda: harness.seconds(compile_once)
+    return settled(compile_once)
 
 
 def nvcc(directory):
@@ -74,7 +90,7 @@ def nvcc(directory):
         source.write_text(fresh(SMALL) + MAIN)
         subprocess.run(["nvcc", "-arch=sm_80", source, "-o", source.with_suffix("")], check=True)
 
-    return lambda: harness.seconds(build)
+    return settled(build)
 
 
 def keystroke(notebook, template, key, selector):
@@ -96,24 +112,21 @@ def edit_and_run(notebook):
     """Seconds inside the kernel for a `%%cuda` cell that the editor has not seen."""
 
     def sample():
-        call = f"get_ipython().run_cell_magic('cuda', '', {fresh(SMALL)!r})"
-        notebook.set(
-            2, f"import time\nstart = time.perf_counter()\n{call}\nprint('', time.perf_counter() - start)"
-        )
+        notebook.set(2, TIMED_MAGIC.format(settle=SETTLE, code=fresh(SMALL)))
         return float(notebook.run(2).split()[-1])
 
     return sample
 
 
-def shift_enter(notebook):
+def shift_enter(notebook, template):
     """Seconds from Shift+Enter on a cell that was just typed until its output shows."""
 
     def sample():
         notebook.command("notebook:clear-all-cell-outputs")
-        notebook.set(1, f"%%cuda\n{fresh(SMALL)}")
-        notebook.wait_for(1, "ready")
+        notebook.set(1, fresh(template))
         notebook.focus(1)
-        notebook.script(STOPWATCH, [1, ".kl-cell-launch"])
+        notebook.page.wait_for_timeout(600)  # a typist's glance at the line under the cell
+        notebook.script(STOPWATCH, [1, ".jp-OutputArea-output"])
         notebook.page.keyboard.press("Shift+Enter")
         return notebook.page.evaluate("window.elapsed")
 
@@ -151,10 +164,11 @@ def main():
         harness.heading("An edited small kernel is ready, against nvcc building it as a program")
         if shutil.which("nvcc"):
             typed = keystroke(notebook, magic, "1", READY)
-            samplers = edit_and_run(notebook), shift_enter(notebook), typed, nvcc(home)
-            run, shown, pressed, built = harness.medians(9, *samplers)
+            runs = edit_and_run(notebook), shift_enter(notebook, magic), shift_enter(notebook, "print(VALUE)")
+            run, shown, floor, pressed, built = harness.medians(9, *runs, typed, nvcc(home))
             harness.row("The magic's call, with nothing compiled ahead", run, built, faster=20)
-            harness.row("Shift+Enter on a typed cell to its output on the screen", shown, built, faster=20)
+            harness.row("Shift+Enter on a typed cell to its output on the screen", shown, built)
+            harness.row("JupyterLab's own share: the same for a cell that only prints", floor, built)
             harness.row("Last keystroke to its resources on the screen, pause included", pressed, built)
         else:
             print("| Not measured: nvcc is not on PATH | | | | |")

@@ -37,8 +37,8 @@ class CudaCell:
 
 
 def with_plain_newlines(text: str) -> str:
-    """A notebook file may hold CRLF, which neither the editor nor Python shows."""
-    return text.replace("\r\n", "\n")
+    """A notebook file may hold carriage returns, which neither the editor nor Python shows."""
+    return re.sub("\r\n?", "\n", text)
 
 
 @dataclass(frozen=True)

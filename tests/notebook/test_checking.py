@@ -59,6 +59,7 @@ def editor(tmp_path, monkeypatch):
         ("%%cuda\n__global__ void k(int* y) {\n\t/* 🚀 é */\t*y = oops;\n}", "oops"),
         ("\r\n%%cuda\r\n__global__ void k(int* y) {\r\n  *y = oops;\r\n}", "oops"),
         ("%%cuda\n__global__ void k(int* y) { *y = 1 2.5f; }", "2.5f"),
+        ("%%cuda\r#define A 1\r__device__ int a = A + oops;", "oops"),
         ("%%cuda\n#define N 1\n__global__ void k(int* y) { *y = “1”; }", "“"),
         ("%%cuda -D N=123456\nconst int N = 1; __global__ void k(int* y) { *y = N + oops; }", "oops"),
         ("%%cuda\n  #include <missing.h>\n", "#include <missing.h>"),
