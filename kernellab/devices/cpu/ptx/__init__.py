@@ -1,0 +1,1 @@
+"""From PTX text to a table of instructions that the handlers can run."""

@@ -1,0 +1,116 @@
+"""What can be told about memory instructions by reading the code."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from kernellab.devices.cpu.ptx.graph import Atom, BasicBlock, Instruction
+from kernellab.devices.cpu.ptx.syntax import Constant, Register
+
+_WIDEST = 4  # trailing zero bits: no access is wider than 16 bytes
+
+
+def forgive_peeks(blocks: list[BasicBlock]) -> None:
+    """A plain read of an address that an atomic then updates is a first guess, and no race."""
+    peeks: dict[tuple[Atom, ...], list[Instruction]] = defaultdict(list)
+    aliases: dict[Atom, Atom] = {}
+    for instruction in (instruction for block in blocks for instruction in block.code):
+        name = instruction.opcode.partition(".")[0]
+        if name == "await":
+            peeks.clear()
+        elif name in ("cvta", "mov") and len(instruction.operands[1]) == 1:
+            source = instruction.operands[1][0]
+            aliases[instruction.operands[0][0]] = aliases.get(source, source)
+        elif name in ("ld", "atom", "red"):
+            base, offset = instruction.operands[instruction.writes]
+            place = aliases.get(base, base), offset
+            if name == "ld":
+                peeks[place].append(instruction)
+            elif ".add" not in instruction.opcode:
+                for peek in peeks.pop(place, ()):
+                    peek.accesses[0].strong = True
+
+
+def _alignments(blocks: list[BasicBlock]) -> dict[Atom, int]:
+    """How many low bits of each register are surely zero."""
+    zeros: dict[Atom, int] = {}
+
+    def of(atom: Atom) -> int:
+        if isinstance(atom, Constant):
+            return min(_WIDEST, (atom.value & -atom.value).bit_length() - 1) if atom.value else _WIDEST
+        return zeros.get(atom, _WIDEST) if isinstance(atom, Register) else 0
+
+    def result(instruction: Instruction) -> int:
+        opcode, inputs = instruction.opcode, instruction.inputs
+        if ".f" in opcode or ".hi" in opcode or len(instruction.outputs) > 1:
+            return 0
+        match opcode.partition(".")[0]:
+            case "mov" | "cvt" | "cvta" | "add" | "sub" | "or" | "xor" | "neg":
+                return min(map(of, inputs))
+            case "selp":
+                return min(map(of, inputs[:2]))
+            case "and":
+                return max(map(of, inputs))
+            case "mul" | "mad":
+                return min([of(inputs[0]) + of(inputs[1]), *map(of, inputs[2:])])
+            case "shl":
+                return of(inputs[0]) + (inputs[1].value if isinstance(inputs[1], Constant) else 0)
+        return 0
+
+    code = [instruction for block in blocks for instruction in block.code if instruction.outputs]
+    changed = True
+    while changed:
+        changed = False
+        for instruction in code:
+            known = result(instruction)
+            for output in instruction.outputs:
+                if known < zeros.get(output, _WIDEST):
+                    zeros[output], changed = known, True
+    return zeros
+
+
+def merge_neighbours(blocks: list[BasicBlock]) -> None:
+    """Count adjacent shared loads, or stores, as the one wide access that ptxas makes of them.
+
+    It does so where it can prove the alignment. It never can for global memory, whose pointers come from
+    outside, and there NVRTC has already merged what the types allow.
+    """
+    zeros = _alignments(blocks)
+    for block in blocks:
+        runs: dict[Atom, dict[int, Instruction]] = defaultdict(dict)
+        verb = ""
+        for instruction in block.code:
+            shared = next((a for a in instruction.accesses if a.space in ("shared", "generic")), None)
+            mergeable = (
+                shared and instruction.opcode.startswith(("ld.shared", "st.shared")) and not shared.strong
+            )
+            if not instruction.operands or (shared and (shared.verb != verb or not mergeable)):
+                ended = list(runs)
+            else:
+                ended = [output for output in instruction.outputs if output in runs]
+            for base in ended:
+                _merge(runs.pop(base), base, zeros)
+            if shared and mergeable:
+                base, offset = instruction.operands[instruction.writes]
+                assert isinstance(offset, int)
+                runs[base][offset], verb = instruction, shared.verb
+        for base, run in runs.items():
+            _merge(run, base, zeros)
+
+
+def _merge(run: dict[int, Instruction], base: Atom, zeros: dict[Atom, int]) -> None:
+    skew = base.value if isinstance(base, Constant) else 0
+    for width in (16, 8, 4):
+        if width > 1 << zeros.get(base, _WIDEST if isinstance(base, Register | Constant) else 0):
+            continue
+        chunks: dict[int, list[int]] = defaultdict(list)
+        for offset in run:
+            chunks[offset - (offset + skew) % width].append(offset)
+        for start, offsets in chunks.items():
+            accesses = [run[offset].accesses[0] for offset in offsets]
+            covered = sum(access.size for access in accesses)
+            # A load may fetch a word that nobody wants, but a store must fill its whole width.
+            if len(offsets) > 1 and covered >= (width * 3 // 4 if accesses[0].verb == "read" else width):
+                for offset in offsets:
+                    run.pop(offset).accesses[0].size = 0
+                accesses[0].size, accesses[0].shift = width, start - offsets[0]
