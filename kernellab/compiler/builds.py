@@ -197,7 +197,7 @@ os.register_at_fork(after_in_child=lambda: Service.__init__(_service))
 
 
 def submit(request: Request, priority: Priority = Priority.WAITED, label: str = "") -> Build:
-    """Start compiling, unless the outcome is known already. Raises `UnsupportedError` for a refused option."""
+    """Start compiling, unless the outcome is known. Raises `UnsupportedError` for a refused option."""
     build = Build(request, label)
     _service.ask(build, priority)
     _service.recent[priority].append(build)

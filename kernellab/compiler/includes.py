@@ -8,12 +8,11 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 from kernellab.compiler.options import parse_options
 from kernellab.compiler.request import MAIN, SOURCE_LIMIT, Header, Request, read_source
-from kernellab.compiler.source.tokens import clean, directives
+from kernellab.compiler.source.tokens import clean, directives, remembered
 
 TOTAL_LIMIT = 64 << 20  # characters in all of a request's headers
 _PATH = re.compile(r'"[^"\n]+"|<[^>\n]+>')
@@ -111,7 +110,7 @@ def _is_elsewhere(directory: str, path: str) -> bool:
     return os.path.abspath(directory) != os.getcwd() and os.path.isfile(os.path.join(directory, path))
 
 
-@lru_cache(maxsize=2048)
+@remembered(16 << 20)
 def _spellings(text: str) -> tuple[str, ...]:
     """What `text` may include, with the quotes or angles. Any branch of an #if may be the one taken."""
     found = []

@@ -28,7 +28,8 @@ _PTXAS = (
     r"allow-expensive-optimizations|register-usage-level)=\w+"
 )
 _ALLOWED = re.compile(
-    rf"--?({_FLAGS})|--?({_SETTINGS})=[\w+,.-]+|-[DU]\w[^\n\0]*|-I[^\n\0]+|--?(Xptxas|ptxas-options)=(--?({_PTXAS})[, ]*)+"
+    rf"--?({_FLAGS})|--?({_SETTINGS})=[\w+,.-]+|-[DU]\w[^\n\0]*|-I[^\n\0]+|"
+    rf"--?(Xptxas|ptxas-options)=(--?({_PTXAS})[, ]*)+"
 )
 _SHORT = {
     "--define-macro": "-D",

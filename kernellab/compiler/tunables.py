@@ -26,7 +26,7 @@ def written_value(request: Request, name: str) -> str | None:
 
 
 def mentions(request: Request, name: str) -> bool:
-    """Whether defining `name` could mean something. It cannot for an ordinary variable, parameter or member."""
+    """Whether defining `name` could mean something. For a variable, parameter or member it cannot."""
     if written_value(request, name) is not None or name in words(" ".join(request.name_expressions)):
         return True
     texts = [text for text in _texts(request) if name in words(text)]

@@ -17,7 +17,7 @@ import sys
 from kernellab import compiler, workers
 build = compiler.submit(compiler.Request(sys.argv[1], "sm_80"))
 build.wait()
-print(build.origin, len(workers.running()), "cuda" in sys.modules)
+print(build.origin, len(workers.running()), "cuda.bindings" in sys.modules)
 """
 
 

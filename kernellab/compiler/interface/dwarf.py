@@ -102,9 +102,9 @@ class DebugInfo:
             if node.tag in (FUNCTION, VARIABLE) and (symbol := self._get(node, SYMBOL)):
                 self._symbols[demangle(symbol)] = node
 
-    def parameters(self, symbol: str) -> list[tuple[str | None, CType]] | None:
+    def parameters(self, symbol: str) -> list[tuple[str | None, CType]]:
         if not (function := self._symbols.get(demangle(symbol))):
-            return None
+            return []
         nodes = (node for node in function.children if node.tag == PARAMETER)
         return [(self._get(node, NAME), self._describe(self._type_of(node))[0]) for node in nodes]
 

@@ -6,11 +6,14 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 _FUNCTION = re.compile(
-    r"^(?:\.\w+ )*\.(?P<kind>entry|func)\s+(?:\([^)]*\)\s*)?(?P<symbol>[\w$]+)\s*(?:\((?P<parameters>[^)]*)\))?"
-    r"(?P<directives>[^;{]*)\{",
+    r"^(?:\.\w+ )*\.(?P<kind>entry|func)\s+(?:\([^)]*\)\s*)?(?P<symbol>[\w$]+)\s*"
+    r"(?:\((?P<parameters>[^)]*)\))?(?P<directives>[^;{]*)\{",
     re.MULTILINE,
 )
-_STORAGE = r"(?:\.align (?P<alignment>\d+) )?\.[a-z]+(?P<bits>\d+)(?:\s+\.[\w.]+| \d+)* (?P<symbol>[\w$]+)(?:\[(?P<count>\d+)\])?"
+_STORAGE = (
+    r"(?:\.align (?P<alignment>\d+) )?\.[a-z]+(?P<bits>\d+)(?:\s+\.[\w.]+| \d+)* "
+    r"(?P<symbol>[\w$]+)(?:\[(?P<count>\d+)\])?"
+)
 _PARAMETER = re.compile(rf"\.param {_STORAGE}")
 _VARIABLE = re.compile(
     rf"^(?:\.(?:visible|weak|common) )?\.(?P<space>global|const) (?:\.attribute\S+ )?{_STORAGE}", re.M

@@ -9,8 +9,9 @@ from kernellab.compiler.nvrtc.diagnostics import offset_of
 from kernellab.compiler.request import MAIN
 from kernellab.compiler.source.allowances import Allowances, Place
 from kernellab.compiler.source.host import HostCode, surely_has_host_code
+from kernellab.compiler.source.program import Program
 from kernellab.compiler.source.tokens import words
-from kernellab.compiler.source.unit import Program, Unit
+from kernellab.compiler.source.unit import Unit
 
 ROUNDS = 8
 Attempt = tuple[Unit, toolkit.Result]
@@ -94,5 +95,5 @@ def _clashes(unit: Unit, errors: list[log.Message]) -> set[str]:
             text = unit.files[file]
             found |= supplied & words(text[offset_of(text, error.line, 0) :].partition("\n")[0])
         elif error.file == toolkit.PROGRAM:
-            found |= supplied & words(unit.source.split("\n")[error.line - 1]) - {"std"}
+            found |= supplied & words(unit.source("\n").split("\n")[error.line - 1])
     return found

@@ -7,26 +7,29 @@ from functools import cache
 
 from kernellab.compiler.interface import ptx as assembly
 from kernellab.compiler.interface.names import demangle
-from kernellab.compiler.nvrtc.log import Message
+from kernellab.compiler.nvrtc.log import NAME_MAP, Message
 from kernellab.compiler.nvrtc.toolkit import PROGRAM, has_header
 from kernellab.compiler.request import MAIN
 from kernellab.compiler.source.lookalikes import lookalikes
+from kernellab.compiler.source.program import LOCAL, Program
 from kernellab.compiler.source.tokens import directives, line_of, tokenize
-from kernellab.compiler.source.unit import LOCAL, Program
 from kernellab.errors import Diagnostic, Severity
 
 _ADVICE = {
     'open source file "curand': "cuRAND is installed apart. Run: pip install nvidia-curand",
     "(cannot|could not) open source file": (
-        "Put the header beside the source, add its folder with -I, or run a %%cuda --header cell of that name."
+        "Put the header beside the source, add its folder with -I, or make it a %%cuda --header cell."
     ),
     "uses too much shared data": (
         "Static shared memory ends at 48 KiB. Use smaller tiles, or `extern __shared__` with shared_mem=."
     ),
     "Unresolved extern": "It is declared but never defined. Define it here, or #include its definition.",
-    "kernel launch from __device__|device-side launch": "A kernel cannot launch another here. Launch each from Python.",
+    "kernel launch (from|could not)": "A kernel cannot launch another here. Launch each from Python.",
     r'"cuda(Malloc|Free|Memcpy|Memset|Stream|Device|Event)\w*" is undefined': (
         "The CUDA runtime is for host code. Allocate and launch from Python."
+    ),
+    r'"__(shfl(_up|_down|_xor)?|ballot|any|all)" is undefined': (
+        "Add _sync to its name, and a mask of lanes, such as 0xffffffff, as its first argument."
     ),
 }
 
@@ -90,7 +93,7 @@ class Translator:
 
     def _translate(self, message: Message, file: str | None) -> Diagnostic:
         text = re.sub(r"\b_Z\w+", lambda symbol: demangle(symbol[0]), message.text).replace(LOCAL, "")
-        text = re.sub(r" \(no directories in search list\)", "", text)
+        text = re.sub(rf" \((no directories in search list|declared at line \d+ of {PROGRAM})\)", "", text)
         text = re.sub(r"0x([0-9a-f]+) (bytes|max)", lambda size: f"{int(size[1], 16)} {size[2]}", text)
         if advice := next((advice for sign, advice in _ADVICE.items() if re.search(sign, text)), None):
             text = f"{text.rstrip('.')}. {advice}"
@@ -112,7 +115,7 @@ class Translator:
             return at_offset(
                 message.severity, self._code, end, re.sub("(?m)$", " at the end of the source", text, count=1)
             )
-        if message.file == "__nv_name_map":
+        if message.file == NAME_MAP:
             return self._about_expression(message, text)
         if not message.file:
             return self._on_line(message.severity, self._assembly_line(message), text)

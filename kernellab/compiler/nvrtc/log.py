@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from kernellab.compiler.binary import Resources
 from kernellab.errors import Severity
 
+NAME_MAP = "__nv_name_map"  # the file that name expressions are said to be in
 MOST_DETAILS = 6  # lines under one message
 _FRONT_END = re.compile(
     r"^(?:(?P<file>\S.*?)\((?P<line>\d+)\)|At end of source): (?P<severity>[a-z ]*error|warning|remark|note)"

@@ -13,9 +13,9 @@ from collections.abc import Hashable
 
 from kernellab.compiler.nvrtc import toolkit
 
-KEPT = 3  # one with CUB is 300 MB
+KEPT = 3  # one with CUB is over 100 MB
 HEAP_BYTES = 1 << 30  # address space, touched only as it is used
-FREE_BYTES = 2 << 30  # below this much free disk, compile without
+FREE_BYTES = 1 << 30  # below this much free disk, compile without
 # The rest are read in a few milliseconds, which is less than making a precompiled header would save.
 WORTH_IT = re.compile(
     r"<(cub/|cuda/|thrust/|cooperative_groups|mma|cupy/|curand|cuda_(bf16|fp\d|pipeline|awb))"
@@ -26,6 +26,10 @@ class PrecompiledHeaders:
     def __init__(self) -> None:
         self._directories: OrderedDict[Hashable, str] = OrderedDict()
         toolkit.reserve_for_precompiled_headers(HEAP_BYTES)
+
+    def clear(self) -> None:
+        while self._directories:
+            shutil.rmtree(self._directories.popitem()[1], ignore_errors=True)
 
     def options(self, preamble: str, settings: Hashable) -> list[str]:
         """NVRTC's options to make or reuse one for this preamble, if that pays."""

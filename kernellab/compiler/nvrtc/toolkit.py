@@ -2,8 +2,10 @@
 
 import importlib.util
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from cuda import pathfinder
@@ -42,11 +44,18 @@ def include_paths() -> tuple[str, ...]:
     cupy = importlib.util.find_spec("cupy")
     own = os.path.join(os.path.dirname(cupy.origin), "_core", "include") if cupy and cupy.origin else ""
     bundled = [os.path.join(own, "cupy", "_cccl", part) for part in ("cub", "thrust", "libcudacxx") if own]
-    toolkit = [pathfinder.find_nvidia_header_directory(name) for name in ("cudart", "cccl")]
-    if not any(os.path.isdir(os.path.join(path, "crt")) for path in toolkit if path):
-        toolkit.append(pathfinder.find_nvidia_header_directory("nvcc"))  # CUDA 12 keeps crt/ apart
-    paths = (*bundled, *toolkit, own)
+    paths = (*bundled, *_toolkit_paths(), own)
     return tuple(dict.fromkeys(path for path in paths if path and os.path.isdir(path)))
+
+
+def _toolkit_paths() -> list[str | None]:
+    # A notebook's kernel is often started without its conda environment being activated.
+    for runtime in Path(sys.prefix).glob("targets/*/include/cuda_runtime.h"):
+        return [str(runtime.parent / "cccl"), str(runtime.parent)]
+    paths = [pathfinder.find_nvidia_header_directory(name) for name in ("cudart", "cccl")]
+    if not any(Path(path, "crt").is_dir() for path in paths if path):
+        paths.append(pathfinder.find_nvidia_header_directory("nvcc"))  # CUDA 12 keeps crt/ apart
+    return paths
 
 
 @cache

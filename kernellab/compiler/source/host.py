@@ -7,7 +7,14 @@ from collections.abc import Iterable, Mapping
 from kernellab.compiler.source.allowances import Place
 from kernellab.compiler.source.library import is_host_header
 from kernellab.compiler.source.outline import Declaration, outline
-from kernellab.compiler.source.tokens import Edit, apply, directives, line_of, tokenize_directive, words
+from kernellab.compiler.source.tokens import (
+    Edit,
+    apply,
+    directives,
+    directives_between,
+    tokenize_directive,
+    words,
+)
 
 DEVICE_MARKS = frozenset({"__global__", "__device__", "__constant__", "__shared__", "__managed__"})
 # NVRTC accepts no function that uses one of these.
@@ -138,7 +145,7 @@ def surely_has_host_code(text: str) -> bool:
 
 
 def _has_directive(text: str, declaration: Declaration) -> bool:
-    inside = (d for d in directives(text) if declaration.start < d.start < declaration.end)
+    inside = directives_between(text, declaration.start, declaration.end)
     return any(directive.keyword.startswith("if") for directive in inside)
 
 
@@ -152,7 +159,7 @@ def blank(file: str, text: str, aside: frozenset[Place]) -> str:
     """`text` with spaces for these declarations. Their directives stay: later code may need them."""
     edits = []
     for declaration in _chosen(file, text, aside):
-        inside = (d for d in directives(text) if declaration.start < d.start < declaration.end)
+        inside = directives_between(text, declaration.start, declaration.end)
         kept = (d for d in inside if d.keyword not in ("pragma", "include"))
         bounds = [declaration.start, *(edge for d in kept for edge in (d.start, d.end)), declaration.end]
         for start, end in zip(bounds[::2], bounds[1::2], strict=True):
@@ -163,7 +170,7 @@ def blank(file: str, text: str, aside: frozenset[Place]) -> str:
 def host_functions(file: str, text: str, aside: frozenset[Place]) -> tuple[str, ...]:
     """The functions that will not run: those set aside, and a `main` that NVRTC happened to accept."""
     mains = [d for d in outline(text) if d.names == ("main",)] if "main" in text else []
-    functions = sorted((*_chosen(file, text, aside), *mains), key=lambda d: line_of(text, d.start))
+    functions = sorted((*_chosen(file, text, aside), *mains), key=lambda d: d.start)
     return tuple(
         dict.fromkeys(d.qualified_name for d in functions if d.parameters is not None and d.body is not None)
     )

@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from kernellab.compiler.source.usage import Usage
+
 _C = (
     "assert|complex|ctype|errno|fenv|float|inttypes|iso646|limits|locale|math|setjmp|signal|stdalign|stdarg|"
     "stdbool|stddef|stdint|stdio|stdlib|string|tgmath|time|uchar|wchar|wctype"
@@ -83,6 +85,7 @@ _MACROS = {
         for bits in _WIDTHS
         for name, value in _limits(f"INT{bits}", bits, "L" * (bits == 64)).items()
     },
+    "register": "",  # gone from C++17, but nvcc only warns
     "__linux__": "1",
     "__unix__": "1",
     "CHAR_BIT": "8",
@@ -155,14 +158,15 @@ _WRITTEN = {
     "max": _COMPARING + "max(const _T& __a, const _T& __b) { return __a < __b ? __b : __a; }",
     "clamp": _COMPARING + "clamp(const _T& __v, const _T& __l, const _T& __h) "
     "{ return __v < __l ? __l : __h < __v ? __h : __v; }",
-    "swap": "template <class _T> __device__ void swap(_T& __a, _T& __b) { _T __c = __a; __a = __b; __b = __c; }",
+    "swap": "template <class _T> __device__ void swap(_T& __a, _T& __b) "
+    "{ _T __c = __a; __a = __b; __b = __c; }",
     "nullptr_t": "typedef decltype(nullptr) nullptr_t;",
 }
 _CCCL = {
-    "type_traits": r"is_(?!sorted|heap|perm|part)\w+|(enable_if|conditional|decay|common_type|underlying_type|"
-    r"invoke_result|make_(un)?signed|(remove|add)_(cv|cvref|const|volatile|pointer|extent|[lr]value_reference|"
-    r"reference)|aligned_storage)(_t)?|(conjunction|disjunction|negation|alignment_of)(_v)?|void_t|"
-    r"(integral|bool)_constant|(true|false)_type",
+    "type_traits": r"is_(?!sorted|heap|perm|part)\w+|(enable_if|conditional|decay|common_type|"
+    r"underlying_type|invoke_result|make_(un)?signed|aligned_storage|(remove|add)_(cv|cvref|const|volatile|"
+    r"pointer|extent|([lr]value_)?reference))(_t)?|(conjunction|disjunction|negation|alignment_of)(_v)?|"
+    r"void_t|(integral|bool)_constant|(true|false)_type",
     "limits": "numeric_limits",
     "utility": r"pair|make_pair|declval|exchange|(make_)?(index|integer)_sequence",
     "tuple": r"tuple|make_tuple|tie|get|apply|tuple_(size|element)(_[tv])?",
@@ -202,16 +206,6 @@ class Supply(NamedTuple):
     text: str = ""
 
 
-class Usage(NamedTuple):
-    """What a program's device code uses, and what it has of its own."""
-
-    words: frozenset[str]
-    from_std: frozenset[str]
-    host_headers: frozenset[str]
-    toolkit_headers: frozenset[str]
-    is_own: Callable[[str], bool]
-
-
 def is_host_header(path: str) -> bool:
     return bool(HOST_HEADER.fullmatch(path) or STANDARD_CPP.fullmatch(path))
 
@@ -233,8 +227,6 @@ def _supplies(usage: Usage, in_toolkit: Callable[[str], bool]) -> Iterator[Suppl
     for name in sorted(usage.words & _DEFINITIONS.keys()):
         if not usage.is_own(name):
             yield Supply(name, text=_DEFINITIONS[name])
-    if "std" in usage.words:
-        yield Supply("std", text="namespace std {}")
     yield from filter(None, map(_from_std, sorted(usage.from_std)))
     if any(re.fullmatch(_LIBRARIES + r"|cub/.*|thrust/.*|cuda\.h", header) for header in usage.host_headers):
         for name in sorted(usage.words):

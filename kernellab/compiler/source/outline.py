@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from kernellab.compiler.source.tokens import (
     CLOSERS,
@@ -19,6 +19,7 @@ from kernellab.compiler.source.tokens import (
     closing,
     closing_angle,
     line_of,
+    remembered,
     split_at_commas,
     tokenize,
 )
@@ -125,6 +126,7 @@ def declared_kernels(code: str) -> tuple[DeclaredKernel, ...]:
     )
 
 
+@remembered(2 << 20)
 def kernels_in(text: str) -> list[Declaration]:
     if "__global__" not in text:
         return []
@@ -132,7 +134,7 @@ def kernels_in(text: str) -> list[Declaration]:
     return [function for function in functions if "__global__" in function.specifiers]
 
 
-@lru_cache(maxsize=64)
+@remembered(2 << 20)
 def outline(text: str) -> tuple[Declaration, ...]:
     """The declarations at file and namespace scope."""
     return tuple(_declarations(*_code(tokenize(text))))

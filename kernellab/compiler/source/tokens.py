@@ -1,9 +1,10 @@
 """C++ as tokens and directives, and edits that keep every line where it was."""
 
+import bisect
 import re
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import NamedTuple, TypeVar
 
 # Each pattern also matches its unfinished form, so half-typed text costs one pass like any other.
 COMMENT = r"//(?:\\\n|[^\n])*+|/\*(?s:.*?)(?:\*/|\Z)"
@@ -12,14 +13,16 @@ RAW_STRING = r'(?:u8|[uUL])?R"(?P<fence>[^\s()\\]{0,16})\((?s:.*?)(?:\)(?P=fence
 DIRECTIVE = rf'\#(?:\\\n|{COMMENT}|"(?:\\.|[^"\\\n])*+"|[^\n])*+'
 NUMBER = r"\.?\d(?:[eEpP][+-]|'\w|[\w.])*+"
 WORD = r"[^\W\d]\w*+"
-_CODE = rf"(?P<literal>{RAW_STRING}|{QUOTED}|{NUMBER})|(?P<word>{WORD})|(?P<mark>::|->|<<<|[=!<]=|\S)"
+_NUMBERS = rf"{NUMBER}(?:(?:\s*+,\s*+-?{NUMBER}){{16,}}+)?"  # a long table is one token
+_CODE = rf"(?P<literal>{RAW_STRING}|{QUOTED}|{_NUMBERS})|(?P<word>{WORD})|(?P<mark>::|->|<<<|[=!<]=|\S)"
 _TOKEN = re.compile(rf"{COMMENT}|(?P<directive>{DIRECTIVE})|{_CODE}")
 _TOKEN_IN_DIRECTIVE = re.compile(rf"{COMMENT}|\\\n|{_CODE}")
 _DIRECTIVES = re.compile(rf"{COMMENT}|{RAW_STRING}|\d'\w|{QUOTED}|(?P<directive>{DIRECTIVE})")
-_WORDS = re.compile(rf"{COMMENT}|{RAW_STRING}|{QUOTED}|{NUMBER}|\#\s*include\s*<.*?>|(?P<word>{WORD})")
+_WORDS = re.compile(rf"{COMMENT}|{RAW_STRING}|{QUOTED}|{_NUMBERS}|\#\s*include\s*<.*?>|(?P<word>{WORD})")
 _KEYWORD = re.compile(r"\#\s*(\w*)")
 _COMMENTS = re.compile(rf"({QUOTED})|{COMMENT}|\\\n")
 
+T = TypeVar("T")
 OPENERS, CLOSERS = frozenset("([{"), frozenset(")]}")
 
 
@@ -51,12 +54,35 @@ class Edit(NamedTuple):
     text: str
 
 
+def remembered(budget: int) -> Callable[[Callable[[str], T]], Callable[[str], T]]:
+    """Cache a function of a text, bounded by the characters in the texts: their number says nothing."""
+
+    def decorate(function: Callable[[str], T]) -> Callable[[str], T]:
+        results: dict[str, T] = {}
+        spent = 0
+
+        @wraps(function)
+        def get(text: str) -> T:
+            nonlocal spent
+            if (result := results.get(text)) is None:
+                if spent > budget:
+                    results.clear()
+                    spent = 0
+                result = results[text] = function(text)
+                spent += len(text) + 100
+            return result
+
+        return get
+
+    return decorate
+
+
 def clean(text: str) -> str:
     """Without a byte-order mark, and with plain line ends."""
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-@lru_cache(maxsize=64)
+@remembered(2 << 20)
 def tokenize(text: str) -> tuple[Token, ...]:
     return tuple(Token(m.lastgroup, m[0], m.start()) for m in _TOKEN.finditer(text) if m.lastgroup)
 
@@ -67,7 +93,7 @@ def tokenize_directive(text: str, directive: Directive) -> list[Token]:
     return [Token(m.lastgroup, m[0], m.start()) for m in found if m.lastgroup]
 
 
-@lru_cache(maxsize=2048)
+@remembered(16 << 20)
 def directives(text: str) -> tuple[Directive, ...]:
     found = []
     for match in _DIRECTIVES.finditer(text) if "#" in text else ():
@@ -77,7 +103,13 @@ def directives(text: str) -> tuple[Directive, ...]:
     return tuple(found)
 
 
-@lru_cache(maxsize=2048)
+def directives_between(text: str, start: int, end: int) -> Sequence[Directive]:
+    found = directives(text)
+    first, last = (bisect.bisect(found, offset, key=lambda d: d.start) for offset in (start, end - 1))
+    return found[first:last]
+
+
+@remembered(16 << 20)
 def words(text: str) -> frozenset[str]:
     """The identifiers and keywords, outside comments and strings."""
     return frozenset(word for _, word in _WORDS.findall(text) if word)
