@@ -138,7 +138,7 @@ class Machine(Structure):
 
     _fields_ = _fields(
         s32="offsets*32",
-        u8="staged*1024 scratch*16384",
+        u8="staged*1024 scratch*131072",
         s64="fuel",
         u64="code block warp host parameters allocations allocation_count locals frame_bytes warp_bytes "
         "queue queue_end tags tallies sites journal hazards refine l1 l2 l2_mask l2_sectors dram_sectors "
