@@ -37,7 +37,8 @@ class Way(NamedTuple):
 
     def place(self, points: Points) -> Floats:
         parts = (points[:, at] if c is None else c[points[:, at]] for at, c in self.coordinates.items())
-        return np.array(list(parts), float).sum(axis=0)
+        total: Floats = np.sum(list(parts), axis=0, dtype=float)
+        return total
 
     def gaps(self, these: Floats, those: Floats) -> Floats:
         """Squared distances between places, which are about 1 from end to end."""

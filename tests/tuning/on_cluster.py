@@ -4,7 +4,6 @@ import fcntl
 import json
 import socket
 import struct
-import sys
 
 import psutil
 import ray
@@ -41,13 +40,15 @@ def main():
     with socket.socket() as handle:
         fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
     facts = {}
-    try:
-        tune_scale({"MODE": [0]}, cluster="127.0.0.1:9")
-    except kl.LaunchError as error:
-        facts["unreachable"] = str(error)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        try:
+            tune_scale({"MODE": [0]}, cluster=f"127.0.0.1:{deaf.getsockname()[1]}")
+        except kl.LaunchError as error:
+            facts["unreachable"] = str(error)
 
     node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 80 << 20, "node_ip_address": "127.0.0.1"}
-    cluster = Cluster(True, head_node_args={**node, "include_dashboard": False, "temp_dir": sys.argv[1]})
+    cluster = Cluster(True, head_node_args={**node, "include_dashboard": False})
     try:
         second = cluster.add_node(**node)
         here = tune_scale(SPACE, **SLOW)

@@ -34,13 +34,13 @@ def test_a_ray_cluster_gives_the_same_rows_though_an_actor_and_a_node_are_lost(t
     }
     environment.pop("RAY_ADDRESS", None)
     with tempfile.TemporaryDirectory() as short:  # Ray's socket paths have a length limit
-        command = [*isolation(), sys.executable, "-m", "tests.tuning.on_cluster", short]
+        command = [*isolation(), sys.executable, "-m", "tests.tuning.on_cluster"]
         run = subprocess.run(
             command, env={**environment, "RAY_TMPDIR": short}, capture_output=True, text=True
         )
     assert run.returncode == 0, run.stderr[-4000:]
     facts = json.loads(run.stdout.splitlines()[-1])
-    assert "Cannot reach a Ray cluster at 127.0.0.1:9" in facts.pop("unreachable")
+    assert "Cannot reach a Ray cluster at 127.0.0.1" in facts.pop("unreachable")
     assert facts == {
         "actor killed": True,
         "disconnected": True,
