@@ -37,16 +37,25 @@ def status() -> Any:
     if not hasattr(shell, "kernel"):
         return _snapshot()
     if not (_widget and _widget.comm):  # every output shows the one widget
-        import ipywidgets
-
-        _widget = ipywidgets.HTML()
-        threading.Thread(target=_follow, args=(_widget,), name="kernellab status", daemon=True).start()
+        _widget = _start_widget()
     _widget.value = _snapshot().html
     return _widget
 
 
 def queue_text() -> str:
     return f"{compiler.queued() or 'nothing'} compiling"
+
+
+def _start_widget() -> Any:
+    import ipywidgets
+
+    class Status(ipywidgets.HTML):  # type: ignore[misc]
+        def __repr__(self) -> str:  # for front ends without widgets
+            return _snapshot().text
+
+    widget = Status()
+    threading.Thread(target=_follow, args=(widget,), name="kernellab status", daemon=True).start()
+    return widget
 
 
 def _follow(widget: Any) -> None:

@@ -4,6 +4,7 @@ import itertools
 import os
 import threading
 import uuid
+from types import SimpleNamespace
 
 import pytest
 
@@ -142,8 +143,13 @@ def test_options_that_write_files_are_not_checked(editor, option):
 
 
 def test_cupys_cache_is_warmed_only_for_its_own_sources_without_headers(editor, tmp_path, monkeypatch):
-    warmed = []
+    """This shows what is asked of a GPU's worker, and nothing of what the worker does."""
+    warmed, timers = [], []
+    monkeypatch.setattr(document, "device", lambda: SimpleNamespace(kind="cuda"))
     monkeypatch.setattr(document, "warm_cupy_cache", lambda *given: warmed.append(given))
+    timer = SimpleNamespace(Timer=lambda _, then: SimpleNamespace(start=lambda: timers.append(then)))
+    monkeypatch.setattr(document, "threading", timer)
+    editor.type(a="cp.RawModule(code='__device__ int superseded;')")
     (tmp_path / "v.h").write_text("")
     editor.type(
         a="cp.RawModule(code='__device__ int a;', options=('-DA',))",
@@ -152,4 +158,6 @@ def test_cupys_cache_is_warmed_only_for_its_own_sources_without_headers(editor, 
         d="cp.RawModule(code='oops')",
     )
     editor.type(a="x = 1\n" + editor.cells["a"].text)
+    for expire in timers:
+        expire()
     assert warmed == [("__device__ int a;", ("-DA",), ())]

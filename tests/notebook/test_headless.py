@@ -19,3 +19,4 @@ def test_notebook_runs_with_static_output_and_nothing_stray(tmp_path):
     assert "&lt;script&gt;" in compiled.data["text/html"]
     assert "<script>" not in compiled.data["text/html"]
     assert "application/vnd.jupyter.widget-view+json" in status.data
+    assert status.data["text/plain"].startswith("CPU device")

@@ -105,8 +105,8 @@ def test_failed_cell_takes_no_name_from_data(shell):
 
 
 def test_background_returns_before_the_compiler(shell, tmp_path):
-    slow = f"#include <cooperative_groups.h>\n// {tmp_path}\n#define VALUE 8\n{FILL}"
-    run(shell, f"%%cuda --background --name m\n{slow}")
+    slow = f"__global__ void slow(float* y) {{ {'*y = sinf(*y);' * 150} }} // {tmp_path}"
+    run(shell, f"%%cuda --background --name m -DVALUE=8\n{slow}\n{FILL}")
     assert shell.user_ns["m"].status == "compiling"
     assert result_of(shell.user_ns["fill"]) == 8
 

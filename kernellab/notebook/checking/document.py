@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from typing import Any
 
 from kernellab import compiler
 from kernellab.compiler import Build, Priority, Request
+from kernellab.devices.discovery import device
 from kernellab.errors import Error
 from kernellab.kernel import request_for, warm_cupy_cache
 from kernellab.kernel.requests import with_kernel
@@ -19,6 +21,8 @@ from kernellab.notebook.checking.answers import NO_ANSWER, Report, answer
 from kernellab.notebook.checking.reports import Outcome
 from kernellab.notebook.finding import Source, Unchecked, find_sources
 from kernellab.notebook.status import TYPED
+
+REST_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -126,9 +130,19 @@ class Document:
             if build.status == "ready" and not check.outcome:
                 check.outcome = Outcome(build.wait(), build.seconds if build.origin == "compiled" else None)
                 if source.as_cupy and not check.request.headers:
-                    warm_cupy_cache(source.code.value, source.options, source.name_expressions)
+                    self._warm_cupy_later(check.request)
             check.said = reports.finished(source, build.diagnostics, check.outcome, check.before, self._texts)
         return check.said
+
+    def _warm_cupy_later(self, request: Request) -> None:
+        """CuPy compiles in the worker that launches use, so it gets only text that has been left alone."""
+
+        def warm() -> None:
+            if request in self._builds:
+                warm_cupy_cache(request.code, request.options, request.name_expressions)
+
+        if device().kind == "cuda":
+            threading.Timer(REST_SECONDS, warm).start()
 
     def _compiles_with(self, header: str) -> bool:
         """A header may lean on what its includers define, and then fails only when it stands alone."""
