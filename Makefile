@@ -19,7 +19,7 @@ lint: .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/bench
 	for benchmark in compiler cpu_device launches editor tuning; do $(BIN)/python benchmarks/$$benchmark.py || exit; done

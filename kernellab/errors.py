@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import site
+import sysconfig
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -38,9 +40,13 @@ class Error(Exception):
 
     def _render_traceback_(self) -> list[str]:
         """What IPython shows: the message and the user's own call, without the lab's frames."""
-        package = str(Path(__file__).parent)
-        frames = traceback.extract_tb(self.__traceback__)
-        calls = [f for f in frames[1:] if not f.filename.startswith(package) and f.line]
+        libraries = (str(Path(__file__).parent), sysconfig.get_path("stdlib"), *site.getsitepackages())
+        frames = traceback.extract_tb(self.__traceback__)[1:]
+        calls = [
+            f
+            for f in frames
+            if not f.filename.startswith(libraries) and "get_ipython()" not in (f.line or "")
+        ]
         shown = [f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
         if calls and not isinstance(self, CompileError):
             shown.append(f"\x1b[2mCalled from Python line {calls[-1].lineno}: {calls[-1].line}\x1b[0m")

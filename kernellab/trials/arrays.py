@@ -16,7 +16,7 @@ from kernellab.errors import ArgumentError
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
-    if name.startswith(("bfloat", "float8", "float6", "float4")):
+    if name.startswith(("bfloat", "float8_", "float6_", "float4_")):
         import ml_dtypes
 
         return np.dtype(getattr(ml_dtypes, name))  # type: ignore[no-any-return]

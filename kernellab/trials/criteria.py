@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ class Criteria:
     def __bool__(self) -> bool:
         return bool(self.references or self.check)
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Of all but `check`, whose verdict cannot be reused."""
         arrays = sorted(

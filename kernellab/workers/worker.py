@@ -16,7 +16,7 @@ import time
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,7 @@ class Worker:
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
-        self.state = "starting"  # then "idle" and "busy", and at last "dead"
+        self._state = "starting"
         self.known: set[str] = set()  # for the owner: what this process has been sent already
         scratch = scratch_directory()
         # A file, because a pipe would fill and block the job.
@@ -85,11 +85,17 @@ class Worker:
 
     @property
     def alive(self) -> bool:
-        return self.state != "dead" and self._process.poll() is None
+        return self._state != "dead" and self._process.poll() is None
+
+    @property
+    def state(self) -> str:
+        """`starting`, then `idle` and `busy`, and at last `dead`."""
+        answered = self._state == "starting" and wait([self._channel], 0)
+        return "idle" if answered else self._state
 
     def wait_started(self) -> None:
         """Wait for the handler to be built. Raises what its factory raised."""
-        if self.state == "starting":
+        if self._state == "starting":
             try:
                 self._exchange(START_SECONDS)
             except BaseException:
@@ -114,13 +120,13 @@ class Worker:
         return text if size <= OUTPUT_BYTES else f"{text}\n[output cut at {OUTPUT_BYTES >> 20} MiB]\n"
 
     def kill(self) -> None:
-        self.state = "dead"
+        self._state = "dead"
         self._end()
 
     def _exchange(self, timeout: float, *jobs: object) -> Any:
         try:
             for job in jobs:
-                self.state = "busy"
+                self._state = "busy"
                 self._channel.send(job)
             self._await_answer(time.monotonic() + timeout)
             succeeded, answer = self._channel.recv()
@@ -130,7 +136,7 @@ class Worker:
         except BaseException:
             self.kill()
             raise
-        self.state = "idle" if self._end.alive else "dead"
+        self._state = "idle" if self._end.alive else "dead"
         if not succeeded:
             raise answer
         return answer
