@@ -49,6 +49,7 @@ def profile_view(
 ) -> View:
     plain, counted = source.split("\n"), {row.line: row for row in rows}
     near = {line + step for line in counted for step in range(-CONTEXT, CONTEXT + 1)}
+    near &= set(range(min(counted), max(counted)))
     shown = [line for line, text in enumerate(plain, 1) if line in counted or (line in near and text.strip())]
     parts = [tag("div", title, class_="kl-title"), *(tag("div", note, class_="kl-quiet") for note in notes)]
     parts.append(_heat_map(highlight(source + "\n"), shown, counted, picture.line if picture else 0))
@@ -139,7 +140,7 @@ def _sectors(picture: Picture, top: int) -> tuple[list[Markup], dict[int, float]
     """Only the sectors that were touched, with a break where others lie between."""
     addresses = sorted({address for address in picture.addresses if address is not None})
     sectors = sorted({address // SECTOR for address in addresses})
-    slots, slot = {}, 0.0
+    slots, slot = dict[int, float](), 0.0
     for sector in sectors:
         slot += 0.35 * (bool(slots) and sector - 1 not in slots)
         slots[sector], slot = slot, slot + 1

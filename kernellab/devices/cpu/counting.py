@@ -27,7 +27,7 @@ _SPECIAL = {"ex2", "lg2", "sin", "cos", "tanh", "rsqrt", "rcp", "sqrt", "div"}
 def _work(opcode: str) -> dict[str, float]:
     """The machine instructions that ptxas makes of a PTX instruction, roughly, by the unit that runs them."""
     name, *modifiers = opcode.split(".")
-    if name in ("mov", "cvta") or "param" in modifiers:
+    if name in ("mov", "cvta") or "param" in modifiers or "commit_group" in modifiers:
         return {}
     if name in ("mma", "wmma") and "load" not in modifiers and "store" not in modifiers:
         shape = re.search(r"\.m(\d+)n(\d+)k(\d+)", opcode)
@@ -98,7 +98,7 @@ class Meter:
                 continue
             waits += visits * _waits(block)
             for (line, opcode, merged), count in Counter(
-                (i.origin.line, i.spelling, any(not access.size for access in i.accesses)) for i in block.code
+                (i.origin.line, i.spelling, bool(i.accesses) and not i.accesses[0].size) for i in block.code
             ).items():
                 if opcode and not merged:
                     lines[line].update(instructions=count * visits, lanes=count * tally.lanes)

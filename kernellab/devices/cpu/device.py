@@ -52,7 +52,7 @@ class CpuDevice:
 class CpuModule:
     def __init__(self, device: CpuDevice, binary: Binary) -> None:
         self._device, self._binary, self._gpu = device, binary, gpu_for(binary.arch)
-        self._ptx = Ptx(binary.ptx, binary.filename, binary.includes)
+        self._ptx = Ptx(binary.ptx, binary.filename)
         self._space = AddressSpace(self._ptx)
         self._programs: dict[str, Program] = {}
 

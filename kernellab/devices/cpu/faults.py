@@ -27,7 +27,7 @@ def explain(scene: Scene, stop: Stop) -> KernelFault:
     elif opcode == "trap.pointer":
         what = "called a pointer that leads to no function of that type."
     else:
-        what = "reached a trap."
+        what = "reached a trap. The compiler also puts one where the code has no defined meaning."
     return fault(scene, running[0], what)
 
 
@@ -146,6 +146,12 @@ def _race(scene: Scene, hazard: Hazard) -> Race:
         return Race(
             f"{scene.thread(second)} {verb} shared {element} on line {line}, but nothing had written it. "
             "Shared memory starts with arbitrary contents: write it first.",
+            line,
+        )
+    if first_verb == "copied into" and verb == "read":
+        return Race(
+            f"{scene.thread(second)} read shared {element} on line {line}, but the asynchronous copy on line "
+            f"{first_line} may not have landed. Wait for its group, and then for the other threads.",
             line,
         )
     if (first ^ second) >> state.THREAD_BITS:

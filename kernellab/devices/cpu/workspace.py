@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import re
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from kernellab.devices.cpu.native.state import (
     Allocation,
     Block,
     Cell,
+    Copy,
     DeferredRead,
     Hazard,
     Machine,
@@ -38,11 +38,15 @@ class Seat:
         self._shared = zeros(machine.shared_bytes + 256)  # wide reads may pass the end
         stack = machine.depth_limit * WARP * machine.frame_bytes
         self._local = zeros(machine.warp_count * stack)
+        queue = ctypes.sizeof(Copy) * state.COPIES_IN_FLIGHT * any(site.in_flight for site in program.sites)
+        self._copies = zeros(machine.warp_count * queue)
         self.warps = [
-            Warp.from_buffer(self._warps, at * program.warp_bytes) for at in range(machine.warp_count)
-        ]  # type: ignore[arg-type]
+            Warp.from_address(host_address(self._warps) + at * program.warp_bytes)
+            for at in range(machine.warp_count)
+        ]
         for at, warp in enumerate(self.warps):
             warp.local = host_address(self._local) + at * stack
+            warp.copies = host_address(self._copies) + at * queue
             warp.present = (1 << min(WARP, workspace.geometry.threads - at * WARP)) - 1
         self.arrays = records(Allocation, len(layout.shared))
         for index, (_, offset, size) in enumerate(layout.shared):
@@ -103,16 +107,14 @@ class Workspace:
         geometry = self.geometry
         thread = np.arange(self.machine.warp_count * WARP).reshape(-1, WARP)
         lane, (x, y, _) = thread % WARP, geometry.block
-        triples = {
-            "tid": (thread % x, thread // x % y, thread // (x * y)),
-            "ntid": geometry.block,
-            "nctaid": geometry.grid,
-        }
-        if found := re.fullmatch(r"(tid|ntid|nctaid)\.([xyz])", name):
-            return triples[found[1]]["xyz".index(found[2])]  # type: ignore[index,no-any-return]
         below, own = (1 << lane) - 1, 1 << lane
         grid_sync = divmod(device_address(state.GRID_SYNC), 1 << 32)
         values: dict[str, np.ndarray | int] = {
+            "tid.x": thread % x,
+            "tid.y": thread // x % y,
+            "tid.z": thread // (x * y),
+            **{f"ntid.{axis}": size for axis, size in zip("xyz", geometry.block, strict=True)},
+            **{f"nctaid.{axis}": size for axis, size in zip("xyz", geometry.grid, strict=True)},
             "laneid": lane,
             "warpid": thread // WARP,
             "nwarpid": gpu.threads_per_sm // WARP,

@@ -6,6 +6,7 @@ from kernellab.devices.cpu.instructions import (  # noqa: F401
     compare,
     control,
     convert,
+    copies,
     integer,
     matrix,
     memory,

@@ -54,7 +54,7 @@ def _integer_to_double(op: Op, value: Value, target: Format, rounding: str) -> V
 def _to_real(op: Op, value: Value, target: Format, rounding: str) -> Value:
     if not target.native:
         return target.round(value, rounding or "rn")
-    return F64(value) if target.bits == 64 else rounded(op, rounding, F32, value)
+    return F64(value) if target.bits == 64 else rounded(op, rounding, lambda x: x.to(F32), value)
 
 
 def _pack(op: Op) -> Value:

@@ -78,7 +78,7 @@ class Format(NamedTuple):
     exponent: int
     mantissa: int
     bits: int  # of one number
-    count: int = 1  # numbers in a register
+    numbers: int = 1  # in a register
 
     @property
     def native(self) -> bool:
@@ -143,7 +143,7 @@ class Format(NamedTuple):
         return Type("u", self.bits)(select(is_nan(value), self._nan, bits))
 
     def unpack(self, bits: Value) -> list[Value]:
-        return [self.decode(Type("u", self.bits)(bits >> self.bits * at)) for at in range(self.count)]
+        return [self.decode(Type("u", self.bits)(bits >> self.bits * at)) for at in range(self.numbers)]
 
     def pack(self, values: list[Value]) -> Value:
         first, *others = (self.container(self.encode(value)) for value in values)
@@ -151,7 +151,7 @@ class Format(NamedTuple):
 
     @property
     def container(self) -> Type:
-        return Type("u", self.bits * self.count)
+        return Type("u", self.bits * self.numbers)
 
     def read(self, op: Op, operand: int, flush: bool = False) -> list[Value]:
         return [self.flush(x) if flush else x for x in self.unpack(op.read(operand, self.container))]
@@ -163,8 +163,8 @@ FORMATS = {
     "f64": Format(11, 52, 64),
     "f16": HALF,
     "bf16": BFLOAT,
-    "f16x2": HALF._replace(count=2),
-    "bf16x2": BFLOAT._replace(count=2),
+    "f16x2": HALF._replace(numbers=2),
+    "bf16x2": BFLOAT._replace(numbers=2),
 }
 
 

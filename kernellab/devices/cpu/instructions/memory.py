@@ -1,4 +1,4 @@
-"""Loads, stores and copies. Their last operand is the number of their site."""
+"""Loads and stores. Their last operand is the number of their site."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,6 @@ from kernellab.devices.cpu.instructions.handler import Op, instruction
 from kernellab.devices.cpu.native import races
 from kernellab.devices.cpu.native.addressing import locate
 from kernellab.devices.cpu.native.ir import (
-    BOOL,
     U8,
     U32,
     U64,
@@ -14,18 +13,16 @@ from kernellab.devices.cpu.native.ir import (
     Type,
     Value,
     Variable,
-    each,
     each_bit,
     either,
     gather,
     load,
     loop,
-    minimum,
     select,
     store,
     when,
 )
-from kernellab.devices.cpu.native.state import ALL, LANE, Stop, lanes_of
+from kernellab.devices.cpu.native.state import ALL, LANE, Stop
 
 _CACHE_HINTS = ("L1::", "L2::", "ca", "cg", "cs", "cv", "lu", "wb", "wt", "nc")
 SCOPES = ("cta", "gpu", "sys")
@@ -147,28 +144,6 @@ def argument(op: Op) -> None:
     type, count = _elements(op)
     for part in range(count):
         op.write(load(type, op.machine.parameters + op.word(1) + part * type.bits // 8), part)
-
-
-@instruction("copy")
-def copy(op: Op) -> None:
-    """`cp.async`, done at once. The operands are the target, the source, and how many bytes of it to read."""
-    op.ignore(*_CACHE_HINTS)
-    size, staged = int(op.choice("4", "8", "16")), op.machine.at("staged")
-    target, source = Place.of(op, 0, "shared"), Place.of(op, 1, "global", site=1)
-    wanted = select(op.read(2, BOOL), U32(0), size) if op.widths[2] == [1] else minimum(op.read(2, U32), size)
-    whole = (wanted == size).view(U32) & op.mask
-    store(staged, U8.times(32 * size)(0))
-    with when(whole != 0):
-        source.fetch(size, whole, staged)
-    with when(((wanted != 0).view(U32) & op.mask & ~whole) != 0, rarely=True):
-        for byte in each(size):
-            lanes = ((wanted > byte) & lanes_of(op.mask & ~whole)).view(U32)
-            place = Place(op, "global", op.register(1), op.widths[1][0], op.word(1, 1) + byte, op.word(-1, 1))
-            with when(lanes != 0):
-                for group in place.groups("read", 1, lanes):
-                    for lane in each_bit(group):
-                        store(staged + lane * size + byte, load(U8, place.host(lane)))
-    target.deliver(size, op.mask)
 
 
 @instruction("createpolicy")

@@ -76,7 +76,7 @@ def arithmetic(op: Op) -> Value:
 def sign(op: Op) -> Value:
     format = FORMATS[op.choice(*FORMATS)]
     bits = format.pack(format.read(op, 1, flush=True)) if op.option("ftz") else op.read(1, format.container)
-    signs = sum(1 << format.bits * (at + 1) - 1 for at in range(format.count))
+    signs = sum(1 << format.bits * (at + 1) - 1 for at in range(format.numbers))
     return bits & ~signs if op.name == "abs" else bits ^ signs
 
 

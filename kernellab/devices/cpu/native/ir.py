@@ -10,7 +10,7 @@ import ctypes
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 
 class Type(NamedTuple):
@@ -349,9 +349,9 @@ class Ref:
         vars(self).update(layout=layout, address=start)
 
     def _type(self, field: str) -> Type:
-        declared = next(entry[1] for entry in self.layout._fields_ if entry[0] == field)
+        declared: Any = next(entry[1] for entry in self.layout._fields_ if entry[0] == field)
         lanes = getattr(declared, "_length_", 0)
-        scalar = declared._type_ if lanes else declared  # type: ignore[attr-defined]
+        scalar = declared._type_ if lanes else declared
         return Type("s" if scalar(-1).value < 0 else "u", 8 * ctypes.sizeof(scalar), lanes)
 
     def at(self, field: str, index: Value | None = None) -> Value:

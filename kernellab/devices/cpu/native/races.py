@@ -35,6 +35,7 @@ from kernellab.devices.cpu.native.ir import (
 from kernellab.devices.cpu.native.jit import routine
 from kernellab.devices.cpu.native.state import (
     ALL,
+    IN_FLIGHT,
     JOURNAL_LENGTH,
     LENIENT,
     MAX_HAZARDS,
@@ -195,7 +196,8 @@ def inspect(
     machine, allocation = Ref(Machine, machine_address), Ref(Allocation, address)
     cells, stamp = _Cells(machine, allocation, size), _stamp(machine)
     wants_written = (allocation.shared != 0) & (machine.thorough != 0) & ((tag & LENIENT) == 0)
-    born = select(wants_written, U64(Ref(Block, machine.block).started) << 32, 0)
+    started = U64(Ref(Block, machine.block).started) << 32
+    born = select(wants_written, started, 0)
 
     for lane in each_bit(lanes):
         offset, now = origin + machine.item("offsets", lane), stamp + lane
@@ -216,6 +218,8 @@ def inspect(
                 cell = cells.at(offset, index)
                 written = cell.write
                 if verb == "read":
+                    with when(((cell.write_tag & IN_FLIGHT) != 0) & (written >= started), rarely=True):
+                        blame(written, cell.write_tag)
                     with when((cell.agreed == 0) | (U32(written ^ now) >= 32)):
                         check(written, cell.write_tag)
                     cells.note_read(cell, now, tag)

@@ -110,7 +110,7 @@ def _start_block(machine: Ref, block: Ref) -> None:
         warp = _warp(machine, block, index)
         warp.live = warp.ready = warp.present
         warp.pcs = machine.entry
-        warp.patience = PATIENCE
+        warp.patience, warp.copies_start, warp.copies_end = PATIENCE, 0, 0
         warp.thread = block.serial << THREAD_BITS | index * 32
     fill(block.shared, POISON, machine.shared_bytes)
     races.order_block(machine, block)

@@ -22,7 +22,9 @@ MAX_DEPTH = 1024
 
 POISON = 0xFF  # fills new shared memory: NaN in every real type
 THREAD_BITS = 10  # a thread's serial number is its block's, then this many bits
-STRONG, LENIENT, TAG_SHIFT = 1, 2, 2  # an access's tag: atomic or volatile; may read what nothing wrote
+# An access's tag says if it is atomic or volatile, may read what nothing wrote, or starts a copy.
+STRONG, LENIENT, IN_FLIGHT, TAG_SHIFT = 1, 2, 4, 3
+COPIES_IN_FLIGHT = 256  # for each warp
 JOURNAL_LENGTH = 4096
 MAX_HAZARDS = 16
 RELEASE_SLOTS = 1 << 12
@@ -77,6 +79,12 @@ class DeferredRead(Structure):
     _fields_ = _fields(s32="offsets*32", u64="allocation stamp", u32="lanes size tag")
 
 
+class Copy(Structure):
+    """A `cp.async` under way. `groups` is how many commits each lane had made before it."""
+
+    _fields_ = _fields(u8="data*512", u32="targets*32 groups*32 lanes size site")
+
+
 class Hazard(Structure):
     """Two accesses to `address`. `first` is 0 where nothing wrote what `second` read."""
 
@@ -118,9 +126,9 @@ class Warp(Structure):
     """
 
     _fields_ = _fields(
-        u64="posted*32 ip local",
-        u32="mask live ready next parked meeting barred barrier passing patience thread synced present unused "
-        "pcs*32 members*32 clocks*1024",
+        u64="posted*32 ip local copies",
+        u32="mask live ready next parked meeting barred barrier passing patience thread synced present "
+        "copies_start copies_end pcs*32 members*32 commits*32 clocks*1024",
     )
 
 

@@ -12,23 +12,27 @@ _WIDEST = 4  # trailing zero bits: no access is wider than 16 bytes
 
 def forgive_peeks(blocks: list[BasicBlock]) -> None:
     """A plain read of an address that an atomic then updates is a first guess, and no race."""
-    peeks: dict[tuple[Atom, ...], list[Instruction]] = defaultdict(list)
-    aliases: dict[Atom, Atom] = {}
+    peeks: dict[tuple[Atom, int], list[Instruction]] = defaultdict(list)
+    aliases: dict[Atom, tuple[Atom, int]] = {}
+
+    def place(base: Atom, offset: int) -> tuple[Atom, int]:
+        root, start = aliases.get(base, (base, 0))
+        return (0, root.value + start + offset) if isinstance(root, Constant) else (root, start + offset)
+
     for instruction in (instruction for block in blocks for instruction in block.code):
-        name = instruction.opcode.partition(".")[0]
-        if name == "await":
-            peeks.clear()
-        elif name in ("cvta", "mov") and len(instruction.operands[1]) == 1:
-            source = instruction.operands[1][0]
-            aliases[instruction.operands[0][0]] = aliases.get(source, source)
-        elif name in ("ld", "atom", "red"):
-            base, offset = instruction.operands[instruction.writes]
-            place = aliases.get(base, base), offset
-            if name == "ld":
-                peeks[place].append(instruction)
-            elif ".add" not in instruction.opcode:
-                for peek in peeks.pop(place, ()):
-                    peek.accesses[0].strong = True
+        match instruction.opcode.partition(".")[0], instruction.operands:
+            case "await", _:
+                peeks.clear()
+            case "cvta" | "mov", [[alias], [source]]:
+                aliases[alias] = place(source, 0)
+            case "add", [[alias], [source], [Constant(value=offset)]]:
+                aliases[alias] = place(source, offset)
+            case "ld", [_, [base, int(offset)]]:
+                peeks[place(base, offset)].append(instruction)
+            case ("atom", [_, [base, int(offset)], *_]) | ("red", [[base, int(offset)], *_]):
+                if ".add" not in instruction.opcode:
+                    for peek in peeks.pop(place(base, offset), ()):
+                        peek.accesses[0].strong = True
 
 
 def _alignments(blocks: list[BasicBlock]) -> dict[Atom, int]:

@@ -17,13 +17,17 @@ Node = TypeVar("Node")
 class Access:
     """What is known of a memory instruction before it runs. `size` and `shift` are as it is counted."""
 
-    verb: str  # "read", "wrote" or "updated"
+    verb: str  # "read", "wrote", "updated" or "copied into"
     space: str
     size: int
     origin: Origin
     strong: bool = False  # atomic or volatile
     lenient: bool = False  # may read what nothing wrote
     shift: int = 0
+
+    @property
+    def in_flight(self) -> bool:
+        return self.verb == "copied into"
 
 
 @dataclass(eq=False, slots=True)

@@ -12,13 +12,13 @@ import numpy as np
 import kernellab.devices.cpu.instructions  # noqa: F401
 from kernellab.devices.cpu.instructions.handler import HEADER_WORDS, UnknownFormError, handler
 from kernellab.devices.cpu.native.jit import linker
-from kernellab.devices.cpu.native.state import ALL, LENIENT, STRONG, TAG_SHIFT, Warp
+from kernellab.devices.cpu.native.state import ALL, IN_FLIGHT, LENIENT, STRONG, TAG_SHIFT, Warp
 from kernellab.devices.cpu.ptx.analysis import forgive_peeks
 from kernellab.devices.cpu.ptx.graph import Access, Atom, BasicBlock, Instruction
 from kernellab.devices.cpu.ptx.layout import Layout
-from kernellab.devices.cpu.ptx.lowering import Lowered
+from kernellab.devices.cpu.ptx.linking import Linked
 from kernellab.devices.cpu.ptx.reader import Ptx
-from kernellab.devices.cpu.ptx.syntax import Constant, Register, Special, Variable, unsupported
+from kernellab.devices.cpu.ptx.syntax import Constant, Special, Variable, unsupported
 from kernellab.hardware.gpus import round_up
 
 REGISTERS_START = round_up(ctypes.sizeof(Warp), 64)
@@ -46,7 +46,7 @@ class Program:
 
     def __init__(self, ptx: Ptx, symbol: str, line: int, address_of: Callable[[Variable | str], int]) -> None:
         self.layout = Layout(address_of)
-        self.kernel = kernel = Lowered(ptx, symbol, self.layout, line)
+        self.kernel = kernel = Linked(ptx, symbol, self.layout, line)
         self.blocks = kernel.blocks
         forgive_peeks(self.blocks)
         self.places: dict[Atom, int] = {}
@@ -61,7 +61,10 @@ class Program:
         self.tagged = [(0, ""), *described]
         numbers = {key: at % (1 << 16 - TAG_SHIFT) for at, key in enumerate(self.tagged)}
         tags = (
-            numbers[s.origin.line, s.verb] << TAG_SHIFT | s.strong * STRONG | s.lenient * LENIENT
+            numbers[s.origin.line, s.verb] << TAG_SHIFT
+            | s.strong * STRONG
+            | s.lenient * LENIENT
+            | s.in_flight * IN_FLIGHT
             for s in self.sites
         )
         self.tags = np.fromiter(tags, np.uint16)
@@ -162,5 +165,4 @@ class Program:
         return np.frombuffer(image, np.uint8)
 
     def frame_place(self) -> int | None:
-        frame: Register = self.kernel.frame
-        return self.places.get(frame)
+        return self.places.get(self.kernel.frame)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 import struct
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -83,15 +82,15 @@ def _declare(text: str) -> Variable | None:
 
 
 class Ptx:
-    """A module. `lines` says where each of the user's headers was included, by file name."""
+    """A module. Only the lines of the file called `filename` are the user's."""
 
-    def __init__(self, text: str, filename: str, lines: Mapping[str, int]) -> None:
-        self.files = {number: name for number, name in _FILE.findall(text)}
-        self.filename, self.included_at = filename, lines
+    def __init__(self, text: str, filename: str) -> None:
+        self.files = dict[str, str](_FILE.findall(text))
+        self.filename = filename
         self.variables: dict[str, Variable] = {}
         self.declared: set[str] = set()
         self._texts: dict[str, tuple[str, str, str]] = {}
-        self._functions: dict[str, Function] = {}
+        self.shared: dict[tuple[str, str], Variable] = {}  # declared in functions
         text, position = _COMMENT.sub("", _FILE.sub("", text)), 0
         while found := _TOP.search(text, position):
             position = found.end()
@@ -107,10 +106,13 @@ class Ptx:
     def defines(self, name: str) -> bool:
         return name in self._texts
 
+    def values_of(self, name: str) -> int:
+        """How many results and parameters a function has."""
+        return sum((part or "").count(".param") for part in self._texts[name][:2])
+
     def function(self, name: str) -> Function:
-        if name not in self._functions:
-            self._functions[name] = _BodyReader(self).read(name, *self._texts[name])
-        return self._functions[name]
+        """A fresh copy, with registers of its own."""
+        return _BodyReader(self, name).read(*self._texts[name])
 
     def contents(self, variable: Variable) -> list[Constant | Symbol | tuple[Symbol, int]]:
         """An initialiser's items. In a packed struct an item may be one byte of an address: `0xff00(x)`."""
@@ -154,14 +156,14 @@ def _literal_bits(opcode: str) -> int:
 
 
 class _BodyReader:
-    def __init__(self, module: Ptx) -> None:
-        self._module = module
+    def __init__(self, module: Ptx, name: str) -> None:
+        self._module, self._name = module, name
         self._scopes = [_Scope()]
         self._locals: list[Variable] = []
         self._origin = Origin()
         self._origins: dict[tuple[str, ...], Origin] = {}
 
-    def read(self, name: str, results: str | None, parameters: str | None, text: str) -> Function:
+    def read(self, results: str | None, parameters: str | None, text: str) -> Function:
         returned, taken = (
             [v for p in (part or "").split(",") if (v := self._variable(p))] for part in (results, parameters)
         )
@@ -191,10 +193,12 @@ class _BodyReader:
                 label.choices = [choice for [choice] in statement.operands if isinstance(choice, Label)]
             else:
                 body.append(statement)
-        return Function(name, returned, taken, body, self._locals)
+        return Function(self._name, returned, taken, body, self._locals)
 
     def _variable(self, text: str) -> Variable | None:
         if variable := _declare(text):
+            if variable.space == "shared":
+                variable = self._module.shared.setdefault((self._name, variable.name), variable)
             self._scopes[0].names[variable.name] = Symbol(variable)
             if variable.space == "local":
                 self._locals.append(variable)
@@ -216,7 +220,7 @@ class _BodyReader:
         own, _, inlined_at = text.partition("inlined_at")
         file, line, column = own.split(",")[0].split()[:3]
         name, module = self._module.files.get(file, ""), self._module
-        caller = self._origins.get(tuple(inlined_at.split()), Origin(module.included_at.get(name, 0)))
+        caller = self._origins.get(tuple(inlined_at.split()), Origin())
         if name == module.filename:
             origin = Origin(int(line))
         else:
