@@ -137,12 +137,13 @@ class RawKernel:
         stream: Any = None,
     ) -> None:
         """Run once in a worker, and write the results into `args`: all of them, or on an error none."""
-        launch = self.prepare(grid, block, args, shared_mem)
         if stream is not None:
             stream.synchronize()
-        if launch.geometry.blocks:
-            keep = partial(self.module.values.keep, launch.binary)
-            run_once(runner_for(device()), launch, as_timeout(timeout), keep)
+        with self.module.values.lock:
+            launch = self.prepare(grid, block, args, shared_mem)
+            if launch.geometry.blocks:
+                keep = partial(self.module.values.keep, launch.binary)
+                run_once(runner_for(device()), launch, as_timeout(timeout), keep)
 
     def direct(
         self, grid: Dims, block: Dims, args: Sequence[object], shared_mem: int = 0, *, stream: Any = None

@@ -89,7 +89,7 @@ def _facts(binary: Binary, entry: Entry, request: Request) -> dict[str, object]:
     return {
         "kernel": entry.name,
         "architecture": binary.arch,
-        "options": " ".join(flags),
+        "options": " ".join(flags) or "none",
         **_resources(entry),
     }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ class Values:
         self._values: dict[str, _Value] = {}
         self._shown: dict[str, NDArray[Any]] = {}
         self.borrower: Callable[[], None] | None = None
+        self.lock = threading.Lock()  # held for a launch, so that two threads lose no update
 
     def for_binary(self, binary: Binary) -> dict[str, bytes]:
         """By symbol."""

@@ -15,7 +15,8 @@ from kernellab.devices.contract import Mode, Report
 from kernellab.errors import KernelFault, LaunchError, RaceWarning, SourceError, UnsupportedError
 from kernellab.trials.jobs import Ran
 from kernellab.trials.launch import Launch
-from kernellab.trials.runner import Runner, Series
+from kernellab.trials.runner import Runner
+from kernellab.trials.series import Series
 from kernellab.trials.tracing import trace_fault
 from kernellab.trials.values import POINTERS_CANNOT_CROSS
 

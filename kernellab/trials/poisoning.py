@@ -13,7 +13,8 @@ from kernellab.trials.arrays import Array
 from kernellab.trials.comparing import poisoned
 from kernellab.trials.criteria import Criteria, Outputs, Watched
 from kernellab.trials.launch import Launch
-from kernellab.trials.runner import Runner, Series
+from kernellab.trials.runner import Runner
+from kernellab.trials.series import Series
 
 
 def choose(runner: Runner, launch: Launch, criteria: Criteria, inputs: Outputs, mode: Mode) -> Outputs:

@@ -12,7 +12,8 @@ from kernellab.trials import poisoning, sampling
 from kernellab.trials.criteria import Criteria, Outputs
 from kernellab.trials.launch import Launch, as_timeout
 from kernellab.trials.once import explained
-from kernellab.trials.runner import Runner, Series
+from kernellab.trials.runner import Runner
+from kernellab.trials.series import Series
 from kernellab.trials.trial import Trial, describe_error
 
 REPEATS = {"cuda": 10, "cpu": 2}

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
-from collections.abc import Iterator, Mapping
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property
+from typing import Any, TypeVar
 
 from kernellab.compiler.binary import Binary
 from kernellab.devices import memory
-from kernellab.devices.contract import Bytes, Mode
 from kernellab.devices.discovery import OR_USE_THE_CPU, DeviceInfo
-from kernellab.errors import KernelFault, KernelTimeout, LaunchError
+from kernellab.errors import LaunchError
 from kernellab.hardware.gpus import round_up
 from kernellab.trials import staging
-from kernellab.trials.arguments import Slot
-from kernellab.trials.jobs import Attach, Failed, Load, Ran, Run, Setup
+from kernellab.trials.jobs import Attach, Load, Setup
 from kernellab.trials.launch import Launch, admit
-from kernellab.workers import Pool, Recipe, Worker, WorkerDied, WorkerTimeout
+from kernellab.trials.series import NeverStarted, Series, call
+from kernellab.workers import Pool, Recipe, Worker
 
-# Devices keep to a timeout themselves. This much more covers loading and copying, before the kill.
-GRACE_SECONDS = 20
+T = TypeVar("T")
+Places = tuple[staging.Place, ...]
 MODULES_PER_WORKER = 200  # workers keep what they load, so they retire after this many
 
 
@@ -39,6 +39,7 @@ class Runner:
         recipe = Recipe(device.id, factory, (device, descriptor), descriptors=(descriptor,), wrapper=wrapper)
         self._pool = Pool(recipe, spare=spare)
         self._lock = threading.RLock()
+        self._taken = False
 
     def warm(self) -> None:
         if self._lock.acquire(blocking=False):  # if it is taken, a worker is running already
@@ -52,43 +53,64 @@ class Runner:
         self._pool.close()
 
     def ask(self, job: object) -> Any:
-        with self._turn() as worker:
-            return call(worker, job)
-
-    @contextlib.contextmanager
-    def series(self, launch: Launch, *, repeats: bool = False) -> Iterator[Series]:
-        """Stage `launch`'s arguments, and keep the device for runs on them."""
-        admit(self.device.limits_for(launch.binary.arch), launch.entry, launch.geometry, launch.cooperative)
-        with self._turn() as worker:
-            worker, places = self._make_room(worker, launch)
-            _load(worker, launch.binary)
-            staged = staging.views(places, self._host.data, self._gpu)
-            setup = Setup(
-                launch.binary.key,
-                launch.entry.name,
-                launch.geometry,
-                launch.arguments.items,
-                places,
-                self._host.data.size,
-                launch.variables,
-                repeats,
-            )
-            series = Series(worker, setup, staged)
-            for slot, array in launch.arguments.arrays.values():
-                memory.copy(series.staged(slot), array.data)
-            yield series
+        with self._turn() as runner:
+            return runner._with_a_live_worker(lambda worker: call(worker, job))
 
     def initial_variables(self, binary: Binary) -> Mapping[str, bytes]:
         return self.ask(Load(binary))  # type: ignore[no-any-return]
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[Worker]:
+    def series(self, launch: Launch, *, repeats: bool = False) -> Iterator[Series]:
+        """Stage `launch`'s arguments, and keep the device for runs on them."""
+        admit(self.device.limits_for(launch.binary.arch), launch.entry, launch.geometry, launch.cooperative)
+        with self._turn() as runner:
+            yield runner._stage(launch, repeats)
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[Runner]:
         with self._lock:
-            worker = self._pool.warm()
-            if len(worker.known) > MODULES_PER_WORKER:
-                worker.kill()
-            yield self._started()
-            self._pool.restock()
+            if self._taken:  # by this thread: a trial's `check` is launching a kernel of its own
+                with self._understudy._turn() as runner:
+                    yield runner
+                return
+            self._taken = True
+            try:
+                if len((worker := self._pool.warm()).known) > MODULES_PER_WORKER:
+                    worker.kill()
+                yield self
+            finally:
+                self._taken = False
+                self._pool.restock()
+
+    @cached_property
+    def _understudy(self) -> Runner:
+        return Runner(self.device, spare=False)
+
+    def _stage(self, launch: Launch, repeats: bool) -> Series:
+        def equip() -> tuple[Worker, Places]:
+            return self._with_a_live_worker(lambda worker: self._equip(worker, launch))
+
+        worker, places = equip()
+        setup = Setup(
+            launch.binary.key,
+            launch.entry.name,
+            launch.geometry,
+            launch.arguments.items,
+            places,
+            self._host.data.size,
+            launch.variables,
+            repeats,
+        )
+        series = Series(worker, lambda: equip()[0], setup, staging.views(places, self._host.data, self._gpu))
+        for slot, array in launch.arguments.arrays.values():
+            memory.copy(series.staged(slot), array.data)
+        return series
+
+    def _with_a_live_worker(self, work: Callable[[Worker], T]) -> T:
+        for _ in ("the worker on duty", "its spare"):
+            with contextlib.suppress(NeverStarted):
+                return work(self._started())
+        return work(self._started())
 
     def _started(self) -> Worker:
         # A spare may have died while it waited, or found the GPU taken; a new process settles it.
@@ -104,13 +126,17 @@ class Runner:
             ) from error
         return worker
 
-    def _make_room(self, worker: Worker, launch: Launch) -> tuple[Worker, tuple[staging.Place, ...]]:
+    def _equip(self, worker: Worker, launch: Launch) -> tuple[Worker, Places]:
+        """A worker that has the launch's binary, and room for its arrays."""
         regions = launch.arguments.regions
         places, host_size, gpu_size = staging.lay_out(regions, use_gpu=self._can_share)
         if gpu_size:
             worker = self._share(worker, gpu_size)
             places, host_size, _ = staging.lay_out(regions, use_gpu=self._can_share)
         self._host.reserve(host_size)
+        if launch.binary.key not in worker.known:
+            call(worker, Load(launch.binary))
+            worker.known.add(launch.binary.key)
         return worker, places
 
     def _share(self, worker: Worker, size: int) -> Worker:
@@ -132,48 +158,10 @@ class Runner:
         return worker
 
 
-class Series:
-    """Runs of one launch. `printed` is what the latest one printed, whether or not it failed."""
-
-    def __init__(self, worker: Worker, setup: Setup, staged: list[Bytes]) -> None:
-        self._worker, self._staged = worker, staged
-        self._setup: Setup | None = setup
-        self.printed = ""
-
-    def staged(self, slot: Slot) -> Bytes:
-        """An array's bytes: its input before the first run, and then the latest run's result."""
-        return self._staged[slot.region][slot.offset : slot.offset + slot.nbytes]
-
-    def run(self, mode: Mode) -> Ran:
-        setup, self._setup = self._setup, None
-        try:
-            return call(self._worker, Run(setup, mode), mode.timeout)  # type: ignore[no-any-return]
-        finally:
-            self.printed = self._worker.take_output()
-
-
-def call(worker: Worker, job: object, timeout: float = 60) -> Any:
-    try:
-        answer = worker.call(job, timeout + GRACE_SECONDS)
-    except WorkerTimeout:
-        raise KernelTimeout(f"still running after {timeout:g} s. Look for a loop that never ends.") from None
-    except WorkerDied as death:
-        hint = " The system may have run out of memory." if "SIGKILL" in str(death) else ""
-        raise KernelFault(f"its worker {death}.{hint} Your arrays are untouched.") from None
-    if isinstance(answer, Failed):
-        if not answer.healthy:
-            worker.kill()
-        raise answer.error
-    return answer
-
-
-def _load(worker: Worker, binary: Binary) -> None:
-    if binary.key not in worker.known:
-        call(worker, Load(binary))
-        worker.known.add(binary.key)
-
-
 @cache
 def runner_for(device: DeviceInfo) -> Runner:
     """The runner that launches and trials on `device` share."""
     return Runner(device)
+
+
+os.register_at_fork(after_in_child=runner_for.cache_clear)  # a fork must not share its parent's staging area

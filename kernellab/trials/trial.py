@@ -71,4 +71,5 @@ def describe_error(error: Error) -> tuple[Status, str, int | None]:
     line = getattr(error, "line", None)
     if isinstance(error, CompileError):
         line = next((d.line for d in error.diagnostics if d.severity == "error"), None)
-    return STATUS_OF[type(error)], str(error), line
+    status = next(status for kind, status in STATUS_OF.items() if isinstance(error, kind))
+    return status, str(error), line

@@ -36,7 +36,7 @@ def difference_view(
 
     panes, texts = (
         [],
-        ["\n".join(f"{name}: {old or 0} → {new or 0}" for name, old, new in summary if old != new)],
+        ["\n".join(f"{name}: {old} → {new}" for name, old, new in summary if old != new)],
     )
     for number, (name, old, new) in enumerate(pairs):
         rows = _compare(old[:MOST_ROWS], new[:MOST_ROWS], source=not number)

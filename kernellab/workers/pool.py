@@ -14,17 +14,19 @@ class Pool:
 
     def warm(self) -> Worker:
         """The worker on duty, which may still be starting."""
-        if not (self._active and self._active.alive):
+        worker = self._active
+        if not (worker and worker.alive):
             spare, self._spare = self._spare, None
-            self._active = spare if spare and spare.alive else Worker(self._recipe)
-        return self._active
+            worker = self._active = spare if spare and spare.alive else Worker(self._recipe)
+        return worker
 
     def restock(self) -> None:
         """Start a spare if there is none. Call it after a job, so that the start does not slow the job."""
-        if self._keeps_spare and not (self._spare and self._spare.alive):
+        if self._keeps_spare and self._active and not (self._spare and self._spare.alive):
             self._spare = Worker(self._recipe)
 
     def close(self) -> None:
-        for worker in (self._active, self._spare):
+        workers, self._active = (self._active, self._spare), None
+        for worker in workers:
             if worker:
                 worker.kill()

@@ -34,6 +34,10 @@ class WorkerDied(Exception):
     """The process ended, or was ended, before it answered. The text says how."""
 
 
+class WorkerWasDead(WorkerDied):
+    """It ended without having read the job, which therefore is not to blame."""
+
+
 class WorkerTimeout(Exception):
     """The job passed its deadline, and the process was killed."""
 
@@ -130,9 +134,11 @@ class Worker:
                 self._channel.send(job)
             self._await_answer(time.monotonic() + timeout)
             succeeded, answer = self._channel.recv()
-        except (EOFError, OSError):
+        except (EOFError, OSError) as error:
+            # A socket that closes with unread data resets the connection. One that was drained just ends.
+            unread = isinstance(error, ConnectionError) and self._state != "dead"
             self.kill()
-            raise WorkerDied(_describe_exit(self._process.wait())) from None
+            raise (WorkerWasDead if unread else WorkerDied)(_describe_exit(self._process.wait())) from None
         except BaseException:
             self.kill()
             raise

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import kernellab as kl
+from kernellab.trials import runner_for
 from kernellab.workers import running
 from tests.processes import eventually, output_of, python
 
@@ -45,12 +46,8 @@ def works(act, n=100):
 
 
 def device_workers():
-    return [worker for worker in running() if worker.recipe.role == kl.device().id]
-
-
-def kill(worker):
-    os.kill(worker.pid, signal.SIGKILL)
-    eventually(lambda: not worker.alive)
+    recipe = runner_for(kl.device())._pool._recipe
+    return [worker for worker in running() if worker.recipe is recipe]
 
 
 @pytest.mark.parametrize(("how", "line"), [(OVERRUN, 9), (WILD, 10), (ASSERT, 11), (TRAP, 13)])
@@ -102,12 +99,28 @@ def test_a_worker_that_dies_in_a_job_is_a_fault(act, number):
     assert works(act)
 
 
-def test_workers_killed_while_idle_cost_nothing(act):
+@pytest.mark.parametrize("count", [1, 2])
+def test_workers_killed_while_idle_cost_nothing_even_an_instant_before_a_launch(act, count):
     assert works(act)
-    for worker in device_workers():
-        kill(worker)
-    assert works(act)
-    assert act.module.globals["launches"] == 2
+    for _ in range(3):
+        for worker in device_workers()[:count]:
+            os.kill(worker.pid, signal.SIGKILL)
+        assert works(act)
+    assert act.module.globals["launches"] == 4
+
+
+def test_a_fork_of_the_notebook_gets_workers_of_its_own():
+    script = """
+        import multiprocessing, numpy as np, kernellab as kl
+        kernel = kl.RawKernel("__global__ void k(int* y, int n) { *y = n; }", "k")
+        def echo(n):
+            kernel(1, 1, (y := np.zeros(1, np.int32), n))
+            return int(y[0])
+        echo(1)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.map(echo, range(200)) == list(range(200)), echo(7))
+    """
+    assert output_of(script) == "True 7\n"
 
 
 def test_an_interrupt_while_results_are_copied_leaves_them_whole(device):
@@ -129,6 +142,7 @@ def test_an_interrupt_while_results_are_copied_leaves_them_whole(device):
 def test_threads_may_launch_at_once(act):
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(lambda n: works(act, n), range(1, 2000, 50)))
+    assert act.module.globals["launches"] == 40
 
 
 def test_printf_and_assert_reach_the_launching_cell(act, capsys):
@@ -194,7 +208,7 @@ def test_soak(act):
         n = chance.choice([1, 33, 1000, 20_000])
         how = chance.choices(range(6), [80, 5, 4, 4, 3, 4])[0]
         if chance.random() < 0.02 and device_workers():
-            kill(chance.choice(device_workers()))
+            os.kill(chance.choice(device_workers()).pid, signal.SIGKILL)
         y = np.full(n, number, np.int32)
         if how == WELL:
             act(kl.cdiv(n, 128), 128, (y, n, how))

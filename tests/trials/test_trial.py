@@ -113,6 +113,15 @@ def test_a_check_fails_by_returning_false_or_by_asserting(kernels):
         doubled(kernels, check=lambda out: out["z"])
 
 
+def test_a_check_may_launch_kernels(kernels):
+    def matches_the_reference(outputs):
+        kernels["twice"](1, 8, (outputs["x"], reference := np.zeros_like(X), 8))
+        return np.array_equal(outputs["y"], reference)
+
+    assert doubled(kernels, check=matches_the_reference, repeats=3).status == "ok"
+    assert doubled(kernels, n=7, check=matches_the_reference).status == "wrong"
+
+
 def test_output_is_that_of_one_run(kernels, capsys):
     assert kernels["hello"].trial(1, 1, ()).stdout == "hello\n"
     assert capsys.readouterr().out == ""
