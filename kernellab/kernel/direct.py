@@ -39,8 +39,9 @@ class Direct:
         self._cooperative = module.enable_cooperative_groups or syncs_grid(self._binary.ptx, entry.symbol)
         self._gpu = cupy.cuda.Device(info.index)
         with self._gpu, translated():
-            self._loaded = LoadedBinary(self._binary)
-            self._kernel = self._loaded.kernel(entry, 0, self._cooperative)
+            self._loaded = LoadedBinary(self._binary, cooperative=self._cooperative)
+            self._kernel = self._loaded.kernel(entry, 0)
+            self._function = self._kernel.kernel  # skips the RawKernel's own lookups on every launch
             self._variables = DeviceVariables(self._binary, self._loaded.variable)
         self._geometries: dict[object, Geometry] = {}
         self._torch_streams: dict[int, Any] = {}
@@ -75,7 +76,7 @@ class Direct:
             self._values.lend(self._return_variables)
         if 0 not in geometry.grid:
             try:
-                self._kernel(geometry.grid, geometry.block, values, shared_mem=shared_mem, stream=stream)
+                self._function(geometry.grid, geometry.block, values, shared_mem, stream, self._cooperative)
             except Exception:
                 with translated():
                     raise
@@ -90,7 +91,7 @@ class Direct:
     def _admit(self, grid: Dims, block: Dims, shared_mem: int) -> Geometry:
         geometry = as_geometry(grid, block, shared_mem)
         admit(self._info.limits, self._entry, geometry, self._cooperative)
-        self._loaded.kernel(self._entry, shared_mem, self._cooperative)
+        self._loaded.kernel(self._entry, shared_mem)
         if len(self._geometries) >= REMEMBERED_GEOMETRIES:
             self._geometries.clear()
         with contextlib.suppress(TypeError):  # a list cannot be a key

@@ -84,7 +84,8 @@ class CudaModule:
     def _launch(
         self, entry: Entry, geometry: Geometry, args: tuple[bytes | Pointer, ...], mode: Mode
     ) -> float | None:
-        kernel = self._loaded.kernel(entry, geometry.shared_mem, mode.cooperative)
+        # Its Function, which unlike a RawKernel can be cooperative for one launch and not for the next.
+        function = self._loaded.kernel(entry, geometry.shared_mem).kernel
         values = tuple(
             np.uint64(memory.address(arg.buffer.data) + arg.offset)
             if isinstance(arg, Pointer)
@@ -93,7 +94,7 @@ class CudaModule:
         )
 
         def launch() -> None:
-            kernel(geometry.grid, geometry.block, values, shared_mem=geometry.shared_mem)
+            function(geometry.grid, geometry.block, values, geometry.shared_mem, None, mode.cooperative)
 
         if mode.measure:
             return self._device.stopwatch.milliseconds(launch, mode.cold_l2, mode.timeout)

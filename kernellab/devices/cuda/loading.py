@@ -16,19 +16,18 @@ STATIC_LIMIT = 48 * 1024
 class LoadedBinary:
     """Belongs to the GPU that is current when it is made."""
 
-    def __init__(self, binary: Binary, directory: str | None = None) -> None:
+    def __init__(self, binary: Binary, directory: str | None = None, cooperative: bool = False) -> None:
         self.binary = binary
         # CuPy remembers modules by path. Each copy has variables of its own, so each gets its own path.
         self._path = Path(directory or scratch_directory(), f"{binary.key}.cubin")
         self._path.write_bytes(binary.cubin)
-        self._module = cupy.RawModule(path=str(self._path))
+        self._module = cupy.RawModule(path=str(self._path), enable_cooperative_groups=cooperative)
         self._module.compile()  # loads it now, so that a wrong architecture is known now
         self._function = cache(self._module.get_function)
 
-    def kernel(self, entry: Entry, shared_mem: int, cooperative: bool) -> Any:
+    def kernel(self, entry: Entry, shared_mem: int) -> Any:
         """The `cupy.RawKernel`, allowed `shared_mem` bytes of dynamic shared memory."""
         kernel = self._function(entry.symbol)
-        kernel.enable_cooperative_groups = cooperative
         if entry.resources.shared_bytes + shared_mem > STATIC_LIMIT:
             kernel.max_dynamic_shared_size_bytes = max(shared_mem, kernel.max_dynamic_shared_size_bytes)
         return kernel
