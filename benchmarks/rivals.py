@@ -1,6 +1,7 @@
 """Kernel Tuner's strategies, replayed on a recorded space. It is a part of tuning.py."""
 
 import contextlib
+import copy
 import io
 import json
 import random
@@ -42,6 +43,9 @@ class Replays:
 
         tried, runner.run, runner.visited_results = set(), run, set()
         options["budget"] = TuningBudget(None, self.miss)
+        # Its caches of neighbours would lead a run along the paths of earlier ones.
+        space = copy.copy(space)
+        vars(space).update(copy.deepcopy({k: v for k, v in vars(space).items() if k.endswith("_cache")}))
         random.seed(seed)
         np.random.seed(seed)
         try:

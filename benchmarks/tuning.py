@@ -13,9 +13,11 @@ import sys
 import tempfile
 import time
 import uuid
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from compiler import CUB, TILED, VARIANTS, one_after_another, serial
 from harness import duration, heading, medians, row, seconds
 from rivals import kernel_tuner_needs
 
@@ -26,7 +28,7 @@ from kernellab.tuning.search import choose_search
 from kernellab.tuning.space import Space
 
 SEEDS, MISS, WITHIN = 30, 400, 1.05
-RIVAL_SEEDS = {"genetic_algorithm": 30, "simulated_annealing": 30, "bayes_opt": 5}  # as time allows
+RIVAL_SEEDS = {"genetic_algorithm": 30, "simulated_annealing": 30, "bayes_opt": 3}  # as time allows
 
 MATMUL = """#define TILE 16
 #define ROWS 1
@@ -48,18 +50,6 @@ extern "C" __global__ void matmul(const float* a, const float* b, float* c, int 
     for (int r = 0; r < ROWS; ++r) c[(row + r * TILE) * n + col] = sum[r];
 }"""
 MATMUL_SPACE = {"TILE": [4, 8, 16, 32], "ROWS": [1, 2, 4, 8], "UNROLL": [1, 2, 4, 8]}
-VARIANTS = {
-    "plain kernel": (0.85, "__global__ void k(int* y) { y[threadIdx.x] = y[threadIdx.x] * V + 1; }"),
-    "with CUB": (
-        3.2,
-        """#include <cub/block/block_reduce.cuh>
-        __global__ void k(int* y) {
-            __shared__ cub::BlockReduce<int, 64>::TempStorage scratch;
-            int sum = cub::BlockReduce<int, 64>(scratch).Sum(y[threadIdx.x] * V);
-            if (threadIdx.x == 0) y[0] = sum;
-        }""",
-    ),
-}
 
 
 def quiet(_):
@@ -128,40 +118,29 @@ def thinking():
         print(f"| {space.size:,} combinations | {duration(ends[0] - start)} | {duration(each)} | {verdict} |")
 
 
-def bare_nvrtc(code):
-    from cuda.bindings import nvrtc
-    from cuda.pathfinder import find_nvidia_header_directory
-
-    includes = [f"-I{find_nvidia_header_directory(name)}".encode() for name in ("cudart", "cccl")]
-    options = [f"-arch={kl.device().arch}".encode(), *includes]
-    _, program = nvrtc.nvrtcCreateProgram(code.encode(), b"k.cu", 0, [], [])
-    assert nvrtc.nvrtcCompileProgram(program, len(options), options) == (nvrtc.nvrtcResult.NVRTC_SUCCESS,)
-    nvrtc.nvrtcDestroyProgram(program)
-
-
 def compile_rates():
-    cores, y = min(4, len(os.sched_getaffinity(0))), np.ones(64, np.int32)
-    heading(f"64 variants through `kl.tune`, against bare NVRTC one after another, on {cores} cores")
-    values = itertools.count(2)  # so that no two variants share their PTX
-    for name, (rate, code) in VARIANTS.items():
+    cores = min(4, len(os.sched_getaffinity(0)))
+    heading(f"{VARIANTS} variants through `kl.tune` on {cores} cores, against bare NVRTC one after another")
+    x = np.ones((16, 16), np.float32)
+    cases = (
+        ("plain kernel", TILED, (x, x, 0 * x, 16), (16, 16), 3, 16, 0.85),
+        ("with CUB", CUB, (x, 0 * x), 128, 1, 3, 3.2),
+    )
+    for name, code, args, block, rounds, sampled, rate in cases:
 
-        def tune(block, code=code):
-            kernel = kl.RawKernel(fresh(f"#define V 1\n{code}"), "k")
-            space = {"V": list(itertools.islice(values, 64))}
-            result = kl.tune(kernel, space, (y,), 1, block, check=lambda out: out["y"][0] > 1, report=quiet)
-            assert set(result.table.status) == {"ok" if block == 64 else "invalid"}, result
+        def sweep(block, status, count=VARIANTS, code=code, args=args):
+            space = {"SCALE": list(itertools.islice(serial, count))}
+            start = time.perf_counter()
+            result = kl.tune(kl.RawKernel(code, "k"), space, args, 1, block, check=len, report=quiet)
+            assert {tried.status for tried in result.rows} == {status}, result
+            return time.perf_counter() - start
 
-        def bare(code=code):
-            sample = [f"#define V {next(values)}\n{code}" for _ in range(8)]
-            return 8 * seconds(lambda: list(map(bare_nvrtc, sample)))
-
-        tune(64)
         # A block that cannot launch leaves all of the tuner's work but the trial itself.
-        compiled, tried, baseline = medians(
-            3, lambda: seconds(lambda: tune(2048)), lambda: seconds(lambda: tune(64)), bare
-        )
-        row(f"{name}: compiled and journalled", compiled, baseline, faster=rate * cores)
-        row(f"{name}: tried on the {kl.device()} too", tried, baseline)
+        untried, tried = partial(sweep, 2048, "invalid"), partial(sweep, block, "ok")
+        sweep(block, "ok", 2 * cores)  # warms every worker
+        *ours, baseline = medians(rounds, untried, tried, one_after_another(code, sampled))
+        row(f"{name}: compiled and journalled", ours[0], baseline, faster=rate * cores)
+        row(f"{name}: tried on the CPU device too", ours[1], baseline)
 
 
 def tune_matmul(code, n, **keywords):
@@ -187,7 +166,7 @@ def drawing():
     import IPython  # noqa: F401, a notebook has it loaded
 
     start = time.perf_counter()
-    result = tune_matmul(fresh(MATMUL), 64, report=throttle)
+    result = tune_matmul(fresh(MATMUL), 256, report=throttle)
     spent = throttle.drawing_seconds + seconds(lambda: screen.finish(throttle.latest, result))
     share = spent / (whole := time.perf_counter() - start)
     verdict = "under 5%" + ", missed" * (share >= 0.05)
@@ -250,5 +229,5 @@ def main():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ.update(KERNELLAB_DATA_DIR=f"{scratch}/data", KERNELLAB_CACHE_DIR=f"{scratch}/cache")
+        os.environ["KERNELLAB_DATA_DIR"] = scratch
         main()

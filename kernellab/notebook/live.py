@@ -42,7 +42,8 @@ class Throttle:
         if start >= self._due:
             self._screen.show(progress)
             self.drawing_seconds += (spent := time.monotonic() - start)
-            self._due = start + max(FRAME_SECONDS, spent / DRAWING_SHARE)
+            # The first frame loads what drawing needs, while the search waits for its first compile anyway.
+            self._due = start + max(FRAME_SECONDS, spent / DRAWING_SHARE if self._due else 0)
 
 
 class Inline:
@@ -50,7 +51,7 @@ class Inline:
 
     def __init__(self) -> None:
         self._handles: dict[str, Any] = {}
-        self._drawn = 0
+        self._drawn = -1
 
     def show(self, progress: Progress) -> None:
         done, left = len(progress.rows), progress.seconds_left
@@ -68,15 +69,14 @@ class Inline:
         rows = result.rows if result else progress.rows
         facts = result.facts() if result else ["stopped by an error"]
         self._write(progress, rows, None, [*facts, _duration(progress.elapsed)])
-        if rows:
-            self._draw(progress, rows, 0)
+        self._draw(progress, rows, 0)
 
     def _write(
         self, progress: Progress, rows: Sequence[Row], fraction: float | None, state: list[str]
     ) -> None:
         from kernellab.views.tuning import progress_html
 
-        best = summary.headline(progress.study, rows) if rows else ""
+        best = summary.headline(progress.study, rows) if rows else "Compiling" * (fraction is not None)
         warning, line = summary.disagreement(progress.study, rows), " · ".join(state)
         html = progress_html(fraction, line, best, _failures(rows), warning)
         self._put(
@@ -87,9 +87,9 @@ class Inline:
         from kernellab.views import sketch
 
         study, self._drawn = progress.study, len(rows)
-        title = f"{study.kernel_name} on {study.device_name}"
+        title = f"{study.kernel_name:.32} on {study.device_name}"
         trials = [(row.status, row.cost) for row in rows]
-        png = sketch.sketch(trials, max(room, len(rows)), UNITS[study.metric], title)
+        png = sketch.sketch(trials, max(room, len(rows), 1), UNITS[study.metric], title)
         data = {"image/png": base64.b64encode(png).decode(), "text/plain": f"<the progress of {title}>"}
         self._put("plot", data, {"image/png": {"width": sketch.WIDTH // 2}})
 

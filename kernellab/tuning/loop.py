@@ -37,6 +37,13 @@ class Progress:
     reused: int = 0
     finals: bool = False  # whether the leaders are being measured again
     started: float = field(default_factory=time.monotonic)
+    warm: float | None = None  # `elapsed` when the first trial ended, which had to wait for workers to start
+
+    def add(self, row: Row, reused: bool) -> None:
+        self.rows.append(row)
+        self.reused += reused
+        if not (reused or self.warm):
+            self.warm = self.elapsed
 
     @property
     def elapsed(self) -> float:
@@ -45,8 +52,8 @@ class Progress:
     @property
     def seconds_left(self) -> float | None:
         estimates = [self.seconds - self.elapsed]
-        if self.total is not None and (fresh := len(self.rows) - self.reused):
-            estimates.append(self.elapsed / fresh * (self.total - len(self.rows)))
+        if self.total is not None and self.warm and (since := len(self.rows) - self.reused - 1):
+            estimates.append((self.elapsed - self.warm) / since * (self.total - len(self.rows)))
         return max(0, min(estimates)) if min(estimates) < float("inf") else None
 
 
@@ -130,8 +137,7 @@ class Loop:
             )
         for point in [point for point, attempt in self._running.items() if attempt.outcome.done()]:
             attempt = self._running.pop(point)
-            self._progress.rows.append(row := attempt.row)
-            self._progress.reused += attempt.reused
+            self._progress.add(row := attempt.row, attempt.reused)
             self._examiner.best_cost = min(self._examiner.best_cost, cost_of(row))
             self._search.tell(point, row.cost)
         self._report(self._progress)

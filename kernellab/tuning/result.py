@@ -122,14 +122,12 @@ class TuneResult:
         study, leading = self.study, leaders(self.rows)
         rest = sorted((row for row in self.rows if row.cost is not None), key=cost_of)[:SHOWN_ROWS]
         shown = [*leading, *(row for row in rest if row not in leading)][:SHOWN_ROWS]
+        used = [name for name in RESOURCES if any(getattr(row, name) for row in shown)]
         return result_html(
             summary.headline(study, self.rows),
             self.facts(),
             summary.disagreement(study, self.rows),
-            [
-                {**row.config, study.metric: row.cost, **{r: getattr(row, r) for r in RESOURCES}}
-                for row in shown
-            ],
+            [{**row.config, study.metric: row.cost, **{r: getattr(row, r) for r in used}} for row in shown],
             summary.reasons(self.rows)[: summary.MAX_REASONS],
         )
 

@@ -36,7 +36,9 @@ def reasons(rows: Sequence[Row]) -> list[tuple[str, int, str, str]]:
     groups: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in rows:
         if row.status != "ok":
-            gist = re.sub(r"<.*>|[-+]?\d[\w.,+-]*|\b(nan|inf)\b", "", row.message.partition("\n")[0])
+            gist = re.sub(
+                r"<.*>|\([\d, ]+\)|[-+]?\d[\w.,+-]*|\b(nan|inf)\b", "", row.message.partition("\n")[0]
+            )
             groups[row.status, gist].append(row)
     ranked = sorted(groups.values(), key=len, reverse=True)
     return [(group[0].status, len(group), spell(group[0].config), group[0].message) for group in ranked]

@@ -103,9 +103,9 @@ def tune(
         loop = Loop(problem.space, search, variants, examiner, progress, report)
         rows, stopped = None, ""
         try:
+            loop.compile_ahead(most)
             report(progress)
             if not verified and (written := problem.as_written()):
-                loop.compile_ahead(most)
                 label = f"the kernel as written ({spell(written)})"
                 examiner.start(written, variants(written), label).outcome.result()
             stopped = "" if loop.run(most) else f"stopped after {seconds:g} s"

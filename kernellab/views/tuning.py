@@ -40,7 +40,11 @@ def result_html(
     reasons: Sequence[tuple[str, int, str, str]],
 ) -> str:
     failures = (
-        (_status(status, f"{count:,} {status}"), example, tag("div", message, class_="kl-reason"))
+        (
+            _status(status, f"{count:,} {status}"),
+            tag("div", example, class_="kl-example"),
+            tag("div", message, class_="kl-reason"),
+        )
         for status, count, example, message in reasons
     )
     return str(

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import signal
 import socket
 import struct
 
@@ -56,6 +57,9 @@ def main():
         report, done = sabotage(6, lambda: actors()[0].kill())
         there = tune_scale(SPACE, cluster=cluster.address, report=report, **SLOW)
         facts["actor killed"] = bool(done) and there.rows == here.rows
+        report, _ = sabotage(1, lambda: signal.raise_signal(signal.SIGINT))
+        there = tune_scale({"MODE": [3, 0]}, cluster=cluster.address, report=report, timeout=500)
+        facts["interrupted"] = list(there.table.status)
         facts["disconnected"] = not ray.is_initialized()
 
         ray.init(address=cluster.address)

@@ -43,6 +43,7 @@ def test_a_ray_cluster_gives_the_same_rows_though_an_actor_and_a_node_are_lost(t
     assert "Cannot reach a Ray cluster at 127.0.0.1" in facts.pop("unreachable")
     assert facts == {
         "actor killed": True,
+        "interrupted": ["ok"],
         "disconnected": True,
         "resumed": 48,
         "node lost": True,

@@ -12,7 +12,9 @@ from kernellab.notebook import live
 
 ROOT = Path(__file__).parents[2]
 CELL = """import time
+from kernellab.notebook import live
 from tests.tuning.samples import *
+live.DRAWING_SHARE = float("inf")  # or a busy machine would skip frames
 space = {"MODE": [0, 1, 2], "threads": [32, 64]}
 result = tune_scale(space, block=lambda threads: time.sleep(0.4) or threads)"""
 
@@ -27,7 +29,7 @@ def test_a_notebook_watches_the_plot_fill_in_and_keeps_the_last_frame():
 
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(CELL)])
     Client(notebook, timeout=200, resources={"metadata": {"path": ROOT}}).execute()
-    assert len({data["image/png"] for data in updates if "image/png" in data}) > 1
+    assert len({data["image/png"] for data in updates if "image/png" in data}) > 3
     assert any("progressbar" in data.get("text/html", "") and "left" in data["text/html"] for data in updates)
     words, plot = (output.data for output in notebook.cells[0].outputs)
     assert all(text in words["text/html"] for text in ("Best: MODE=0", "2 wrong", "2 fault", "CPU device"))

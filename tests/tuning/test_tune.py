@@ -40,7 +40,8 @@ def test_a_matmul_is_tuned_past_a_crash_and_a_wrong_answer(trials):
 
 
 def test_every_kind_of_failure_is_a_row(device):
-    result = tune_scale({"MODE": [1, 2, 3, 4, 0]}, timeout=2)
+    tune_scale({"MODE": [1, 2, 0]})  # so that the short timeout cannot catch these on a busy machine
+    result = tune_scale({"MODE": [1, 2, 3, 4, 0]}, timeout=0.5)
     assert statuses(result) == ["wrong", "fault", "timeout", "compile_error", "ok"]
     assert result.best == {"MODE": 0}
     assert result.table["time_ms" if device.kind == "cuda" else "model_cycles"].count() == 1

@@ -113,7 +113,7 @@ class Sheet:
 
     def figure(self, subject: str, width: float = 7.5, height: float = 3.8) -> Picture:
         figure = Picture((width, height), layout="constrained")
-        figure.suptitle(literal(f"{subject}: {self.title}"), fontsize=11)
+        figure.suptitle(literal(f"{subject}: {self.title}"), fontsize=11, wrap=True)
         return figure
 
     def scale(self, axes: Axes) -> None:
