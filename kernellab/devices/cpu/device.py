@@ -106,7 +106,8 @@ class CpuModule:
 
     def _pass(self, scene: Scene, entry: Entry, args: tuple[bytes | Pointer, ...]) -> dict[int, int]:
         """Lay the arguments out, and give the allocation of each that is an array."""
-        kernel, space = scene.workspace.program.kernel, self._space
+        program, space = scene.workspace.program, self._space
+        kernel = program.kernel
         packed, numbers, starts = bytearray(kernel.argument_bytes), {}, dict[int, int]()
         passed = zip(args, entry.signature.parameters, kernel.arguments.values(), strict=True)
         for at, (value, parameter, offset) in enumerate(passed):
@@ -117,9 +118,7 @@ class CpuModule:
                     )
                 address = starts[id(value.buffer)] + value.offset
                 numbers[at] = address >> NUMBER_SHIFT
-                space.table[numbers[at]].watched |= not (
-                    parameter.type.pointee and parameter.type.pointee.const
-                )
+                space.table[numbers[at]].watched |= offset not in program.read_only
                 scene.arguments.append(Named(parameter.name, address, value.nbytes, value.itemsize))
                 value = address.to_bytes(8, "little")
             packed[offset : offset + len(value)] = value

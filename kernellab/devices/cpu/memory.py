@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import mmap
 from dataclasses import dataclass
@@ -20,15 +21,19 @@ HEAP_PIECES = 1 << 17
 Record = TypeVar("Record", bound=ctypes.Structure)
 
 
-def zeros(size: int) -> Bytes:
-    """Aligned memory that costs nothing until it is touched."""
+def zeros(size: int, *, dense: bool = False) -> Bytes:
+    """Aligned memory that costs nothing until it is touched. If most of it will be, say that it is `dense`."""
     if size < 1 << 16:
         spare = np.zeros(size + ALIGNMENT, np.uint8)
         return spare[-host_address(spare) % ALIGNMENT :][:size]
     try:
-        return np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), np.uint8)
+        pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError from error
+    if dense and size > 8 << 20:
+        with contextlib.suppress(OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)
 
 
 def records(layout: type[Record], count: int) -> ctypes.Array[Record]:

@@ -148,7 +148,7 @@ class Shadows:
         grain, cell = min(size, 4).bit_length() - 1, ctypes.sizeof(Cell)
         count = min(cdiv(allocation.size, 4) << 2 - grain, MAX_CELLS)
         try:
-            cells = zeros((count + 32) * cell)
+            cells = zeros((count + 32) * cell, dense=True)
         except MemoryError:  # the kernel can still run
             allocation.grain = allocation.shadowed = 0
             return 0

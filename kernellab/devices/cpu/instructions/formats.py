@@ -105,7 +105,10 @@ class Format(NamedTuple):
         return (1 << self.bits - 1) - 1
 
     def flush(self, value: Value) -> Value:
-        return select(abs(value) < self.smallest_normal, with_sign(0, value), value)
+        if not self.native:
+            return select(abs(value) < self.smallest_normal, with_sign(0, value), value)
+        bits, exponent = value.raw, (1 << self.exponent) - 1 << self.mantissa
+        return select((bits & exponent) == 0, bits & 1 << self.bits - 1, bits).view(value.type)
 
     def decode(self, bits: Value) -> Value:
         """A float, or for doubles a double."""

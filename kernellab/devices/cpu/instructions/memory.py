@@ -80,8 +80,11 @@ class Place:
             with either(self._contiguous(type.bits // 8, group)) as (together, apart):
                 with together:
                     values.value = load(type.times(32), self.host(U32(0)))
-                with apart:
-                    values.value = gather(type, op.machine.host, op.machine.offsets)
+                with apart, either(self._contiguous(0, U32(ALL))) as (one_place, scattered):
+                    with one_place:
+                        values.value = load(type, self.host(U32(0)))
+                    with scattered:
+                        values.value = gather(type, op.machine.host, op.machine.offsets)
             yield values.value, group
 
     def deliver(self, size: int, lanes: Value) -> None:

@@ -8,6 +8,9 @@ Most shared reads fall between barriers with no write near them. They only go in
 barrier throws away, and which is replayed into the cells if such a write does come.
 """
 
+from collections.abc import Callable, Iterable
+from functools import partial
+
 from kernellab.devices.cpu.native.ir import (
     BOOL,
     U8,
@@ -16,6 +19,7 @@ from kernellab.devices.cpu.native.ir import (
     U64,
     Operand,
     Ref,
+    Type,
     Value,
     Variable,
     call,
@@ -143,12 +147,18 @@ class _Cells:
             call(machine.refine, allocation.address, size)
         self.grain, self.shadow, self.shadowed = U64(allocation.grain), allocation.shadow, allocation.shadowed
         self.count = U64(size) >> self.grain
-        self._horizon = U64(Ref(Block, machine.block).synced) << 32
+        self.machine, self.allocation, block = machine, allocation, Ref(Block, machine.block)
+        self.started, self._horizon = U64(block.started) << 32, U64(block.synced) << 32
+        self._stale = select(allocation.shared != 0, self._horizon, 1)
         # Whatever another block left in shared memory is stale, but in global memory it still matters.
         self._reach = select(allocation.shared != 0, U32(ALL), (1 << THREAD_BITS) - 1)
 
     def at(self, offset: Value, index: Value) -> Ref:
         return Ref(Cell, self.shadow, (offset >> self.grain) + index)
+
+    def is_stale(self, stamp: Value) -> Value:
+        """A quicker test than `distance`, which clears fewer."""
+        return stamp < self._stale
 
     def distance(self, earlier: Value, now: Value) -> Value:
         """0 if `earlier` plainly cannot race with `now`. Otherwise larger for a thread that is further away."""
@@ -177,15 +187,56 @@ def replay(machine_address: Value) -> None:
     machine.deferred = 0
 
 
-def _exchange(target: Value, source: Value, grain: Value) -> Value:
-    """Copy one cell's bytes, and say whether they were there already."""
-    same = Variable(BOOL(0))
-    for log, type in enumerate((U8, U16, U32)):
-        with when(grain == log):
-            new = load(type, source)
-            same.value = load(type, target) == new
-            store(target, new)
-    return same.value
+class _Inspection:
+    """One lane's access, cell by cell."""
+
+    def __init__(self, cells: _Cells, offset: Value, now: Value, size: Value, tag: Value) -> None:
+        self._cells, self._offset, self._now, self._size, self._tag = cells, offset, now, size, tag
+
+    def blame(self, earlier: Operand, earlier_tag: Operand) -> None:
+        address = self._cells.allocation.start + self._offset
+        report(self._cells.machine, address, self._size, earlier, earlier_tag, self._now, self._tag)
+
+    def _check(self, earlier: Value, earlier_tag: Value) -> None:
+        suspect = (self._cells.distance(earlier, self._now) != 0) & ((self._tag & earlier_tag & STRONG) == 0)
+        with (
+            when(suspect, rarely=True),
+            when(unordered(self._cells.machine, earlier, earlier_tag, self._now) != 0),
+        ):
+            self.blame(earlier, earlier_tag)
+
+    def read(self, cell: Ref) -> None:
+        written = cell.write
+        with when(((cell.write_tag & IN_FLIGHT) != 0) & (written >= self._cells.started), rarely=True):
+            self.blame(written, cell.write_tag)
+        with (
+            when(~self._cells.is_stale(written)),
+            when((cell.agreed == 0) | (U32(written ^ self._now) >= 32)),
+        ):
+            self._check(written, cell.write_tag)
+        self._cells.note_read(cell, self._now, self._tag)
+
+    def write(self, cell: Ref, same: Value) -> None:
+        """Threads that write the `same` value agree: none of them can tell whose write it reads."""
+        written, agreed = cell.write, Variable(BOOL(0))
+        with when(~self._cells.is_stale(maximum(written, maximum(cell.read, cell.other)))):
+            again = (cell.agreed != 0) & (U32(written) == U32(self._now))
+            agreed.value = same & ((self._cells.distance(written, self._now) != 0) | again)
+            with when(~agreed.value):
+                self._check(written, cell.write_tag)
+                self._check(cell.read, cell.read_tag)
+                self._check(cell.other, cell.other_tag)
+                with when((self._tag & STRONG) == 0):
+                    cell.read = cell.other = 0
+        cell.write, cell.write_tag, cell.agreed = self._now, self._tag, agreed.value
+
+
+def _exchange(type: Type, target: Value, source: Value) -> Value:
+    """Copy one cell's bytes early, for the next lane to compare with, and say if they were there already."""
+    new = load(type, source)
+    same = load(type, target) == new
+    store(target, new)
+    return same
 
 
 @routine(U64, U64, U64, U32, U32, U32)
@@ -194,51 +245,45 @@ def inspect(
 ) -> None:
     """Check an access against its cells, and record it there. `verb` is read, write or update."""
     machine, allocation = Ref(Machine, machine_address), Ref(Allocation, address)
-    cells, stamp = _Cells(machine, allocation, size), _stamp(machine)
+    cells, stamp, host = _Cells(machine, allocation, size), _stamp(machine), allocation.host
     wants_written = (allocation.shared != 0) & (machine.thorough != 0) & ((tag & LENIENT) == 0)
-    started = U64(Ref(Block, machine.block).started) << 32
-    born = select(wants_written, started, 0)
+    born = select(wants_written, cells.started, 0)
 
-    for lane in each_bit(lanes):
-        offset, now = origin + machine.item("offsets", lane), stamp + lane
+    def visit(
+        lane: Value, offset: Value, steps: Iterable[Value], exchange: Callable[[Value, Value], Value]
+    ) -> None:
+        inspection = _Inspection(cells, offset, stamp + lane, size, tag)
+        if verb != "write":
+            with when(cells.at(offset, U64(0)).write < born, rarely=True):
+                inspection.blame(0, 0)
+        for index in steps:
+            cell, step = cells.at(offset, index), index << cells.grain
+            if verb == "read":
+                inspection.read(cell)
+            elif verb == "write":
+                inspection.write(
+                    cell, exchange(host + offset + step, machine.at("staged", lane * size + step))
+                )
+            else:
+                inspection.write(cell, BOOL(0))
 
-        def blame(earlier: Operand, earlier_tag: Operand, offset: Value = offset, now: Value = now) -> None:
-            report(machine, allocation.start + offset, size, earlier, earlier_tag, now, tag)
+    def of_any_grain(target: Value, source: Value) -> Value:
+        same = Variable(BOOL(0))
+        for grain, type in enumerate((U8, U16, U32)):
+            with when(cells.grain == grain):
+                same.value = _exchange(type, target, source)
+        return same.value
 
-        def check(earlier: Value, earlier_tag: Value, now: Value = now) -> None:
-            suspect = (cells.distance(earlier, now) != 0) & ((tag & earlier_tag & STRONG) == 0)
-            with when(suspect, rarely=True), when(unordered(machine, earlier, earlier_tag, now) != 0):
-                blame(earlier, earlier_tag)
-
-        with when(offset < cells.shadowed):
-            if verb != "write":
-                with when(cells.at(offset, U64(0)).write < born, rarely=True):
-                    blame(0, 0)
-            for index in each(cells.count):
-                cell = cells.at(offset, index)
-                written = cell.write
-                if verb == "read":
-                    with when(((cell.write_tag & IN_FLIGHT) != 0) & (written >= started), rarely=True):
-                        blame(written, cell.write_tag)
-                    with when((cell.agreed == 0) | (U32(written ^ now) >= 32)):
-                        check(written, cell.write_tag)
-                    cells.note_read(cell, now, tag)
-                    continue
-                # Threads that write the same value agree: none of them can tell whose write it reads.
-                agreed = BOOL(0)
-                if verb == "write":
-                    step = index << cells.grain
-                    new = machine.at("staged", lane * size + step)
-                    same = _exchange(allocation.host + offset + step, new, cells.grain)
-                    again = (cell.agreed != 0) & (U32(written) == U32(now))
-                    agreed = same & ((cells.distance(written, now) != 0) | again)
-                with when(~agreed):
-                    check(written, cell.write_tag)
-                    check(cell.read, cell.read_tag)
-                    check(cell.other, cell.other_tag)
-                    with when((tag & STRONG) == 0):
-                        cell.read = cell.other = 0
-                cell.write, cell.write_tag, cell.agreed = now, tag, agreed
+    with either((size == 4) & (cells.count == 1)) as arms:  # the usual case gets a loop of its own
+        for arm, one_word in zip(arms, (True, False), strict=True):
+            with arm:
+                for lane in each_bit(lanes):
+                    offset = origin + machine.item("offsets", lane)
+                    with when(offset < cells.shadowed):
+                        if one_word:
+                            visit(lane, offset, [U64(0)], partial(_exchange, U32))
+                        else:
+                            visit(lane, offset, each(cells.count), of_any_grain)
 
 
 def watch_shared(

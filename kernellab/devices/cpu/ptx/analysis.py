@@ -35,6 +35,27 @@ def forgive_peeks(blocks: list[BasicBlock]) -> None:
                         peek.accesses[0].strong = True
 
 
+def read_only_arguments(blocks: list[BasicBlock]) -> set[Atom]:
+    """The offsets of the arguments that lead to no store, as its address or as the value that it keeps."""
+    code = [instruction for block in blocks for instruction in block.code]
+    sources: dict[Atom, list[Atom]] = defaultdict(list)
+    pending: list[Atom] = []
+    for instruction in code:
+        wide: list[Atom] = [a for a in instruction.inputs if isinstance(a, Register) and a.bits == 64]
+        if any(access.verb in ("wrote", "updated") and access.size for access in instruction.accesses):
+            pending += wide
+        elif not instruction.accesses:
+            for output in instruction.outputs:
+                sources[output] += wide
+    reached = set(pending)
+    for atom in pending:
+        pending += (new := [source for source in sources.pop(atom, ()) if source not in reached])
+        reached.update(new)
+    loads = [instruction for instruction in code if instruction.opcode.startswith("argument")]
+    stored = {i.inputs[0] for i in loads if not reached.isdisjoint(i.outputs)}
+    return {instruction.inputs[0] for instruction in loads} - stored
+
+
 def _alignments(blocks: list[BasicBlock]) -> dict[Atom, int]:
     """How many low bits of each register are surely zero."""
     zeros: dict[Atom, int] = {}

@@ -13,7 +13,7 @@ import kernellab.devices.cpu.instructions  # noqa: F401
 from kernellab.devices.cpu.instructions.handler import HEADER_WORDS, UnknownFormError, handler
 from kernellab.devices.cpu.native.jit import linker
 from kernellab.devices.cpu.native.state import ALL, IN_FLIGHT, LENIENT, STRONG, TAG_SHIFT, Warp
-from kernellab.devices.cpu.ptx.analysis import forgive_peeks
+from kernellab.devices.cpu.ptx.analysis import forgive_peeks, read_only_arguments
 from kernellab.devices.cpu.ptx.graph import Access, Atom, BasicBlock, Instruction
 from kernellab.devices.cpu.ptx.layout import Layout
 from kernellab.devices.cpu.ptx.linking import Linked
@@ -49,6 +49,7 @@ class Program:
         self.kernel = kernel = Linked(ptx, symbol, self.layout, line)
         self.blocks = kernel.blocks
         forgive_peeks(self.blocks)
+        self.read_only = read_only_arguments(self.blocks)
         self.places: dict[Atom, int] = {}
         self.warp_bytes = REGISTERS_START
         self.sites: list[Access] = []
