@@ -42,4 +42,4 @@ def notice_html(name: str, message: str) -> str:
 
 
 def _bar(fraction: float) -> Markup:
-    return tag("span", tag("i", style=f"width:{fraction:.0%}"), class_="kl-bar") + f"{fraction:.0%}"
+    return tag("span", tag("i", style=f"width:{fraction:.0%}"), class_="kl-meter") + f"{fraction:.0%}"

@@ -46,7 +46,7 @@ def difference_view(
         panes.append(pane(name if changed or unseen else f"{name}, the same", drawn, len(drawn) + unseen))
         texts += ["\n".join((name, *changed))] * bool(changed)
     html = frame(
-        tag("div", *tables, class_="kl-summary"), tag("div", *panes, class_="kl-panes"), styles=["explorer"]
+        tag("div", *tables, class_="kl-tables"), tag("div", *panes, class_="kl-panes"), styles=["explorer"]
     )
     return View("\n\n".join(texts).strip() or "No difference.", html)
 
