@@ -58,8 +58,12 @@ class Build:
         """The binary, or `CompileError`. Waiting puts the compile ahead of all that nobody waits for."""
         while self.outcome is None:
             _service.ask(self, Priority.WAITED)
-            with _service.changed:
-                _service.changed.wait_for(lambda: self.outcome is not None or self.cancelled)
+            try:
+                with _service.changed:
+                    _service.changed.wait_for(lambda: self.outcome is not None or self.cancelled)
+            except KeyboardInterrupt:
+                _service.ask(self, Priority.PREFETCH)  # it may never end, and must not hold up the next
+                raise
         if not self.outcome.binary:
             raise CompileError(self.outcome.diagnostics)
         return self.outcome.binary

@@ -9,7 +9,7 @@ from kernellab.compiler.source.tokens import split_at_commas, tokenize
 
 def standalone(request: Request) -> str:
     """Source that CuPy compiles to the same kernels: with defines and headers in, and host code out."""
-    from kernellab.compiler.nvrtc.toolkit import has_header
+    from kernellab.compiler.nvrtc.toolkit import find_header
     from kernellab.compiler.source.program import Program
     from kernellab.compiler.source.unit import Unit
 
@@ -17,7 +17,7 @@ def standalone(request: Request) -> str:
     build = submit(request)
     build.wait()
     assert build.outcome
-    return Unit(Program(request), build.outcome.allowances, has_header).standalone()
+    return Unit(Program(request), build.outcome.allowances, find_header).standalone()
 
 
 def launch_hint(entry: Entry) -> str:

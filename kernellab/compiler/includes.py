@@ -110,7 +110,7 @@ def _is_elsewhere(directory: str, path: str) -> bool:
     return os.path.abspath(directory) != os.getcwd() and os.path.isfile(os.path.join(directory, path))
 
 
-@remembered(16 << 20)
+@remembered(64 << 20)
 def _spellings(text: str) -> tuple[str, ...]:
     """What `text` may include, with the quotes or angles. Any branch of an #if may be the one taken."""
     found = []

@@ -59,7 +59,10 @@ def test_short_names_break_no_header_and_no_member():
     code = """#include <cooperative_groups.h>
         __device__ void between() {}
         #include <cuda/std/array>
-        __global__ void k(T* y) { y[threadIdx.x] = size + x; y[cooperative_groups::this_thread_block().size()] = 1; }"""
+        __global__ void k(T* y) {
+            y[threadIdx.x] = size + x;
+            y[cooperative_groups::this_thread_block().size()] = 1;
+        }"""
     assert stored(build(code, defines={"T": "int", "size": 4, "x": 3})) == [7, 1]
 
 
@@ -121,7 +124,9 @@ def test_python_values_are_spelled_as_cpp():
 
 
 def test_what_the_source_says_of_a_name():
-    code = "#define A (4 * 2)\nconstexpr int B = 3;\n__global__ void k(int n) { int threads = C * blockDim.x; } // D"
+    code = """#define A (4 * 2)
+        constexpr int B = 3;
+        __global__ void k(int n) { int threads = C * blockDim.x; } // D"""
     asked = request(code)
     assert [compiler.written_value(asked, name) for name in "ABC"] == ["(4 * 2)", "3", None]
     assert [

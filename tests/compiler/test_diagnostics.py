@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from kernellab import compiler
@@ -46,10 +48,14 @@ def test_an_error_in_a_headers_template_is_at_the_line_that_instantiates_it(tmp_
 
 
 def test_an_error_in_the_toolkits_template_is_at_the_users_line():
-    code = "#include <cuda/std/array>\n__global__ void k() {\n  cuda::std::array<int, 2> a;\n  cuda::std::get<5>(a);\n}"
+    code = """#include <cuda/std/array>
+        __global__ void k() {
+            cuda::std::array<int, 2> a;
+            cuda::std::get<5>(a);
+        }"""
     error = errors(code)[0]
     assert error.line == 4
-    assert error.message.startswith("in cuda/std/array")
+    assert re.match(r"in \S*array, line \d+: static assertion", error.message)
 
 
 @pytest.mark.parametrize(
@@ -140,3 +146,8 @@ def test_an_option_that_cannot_be_honoured_is_refused_by_name(option):
 
 def test_a_bad_value_for_an_option_is_a_compile_error():
     assert "std" in errors("", options=("--std=c++99",))[0].message
+
+
+def test_precompiling_adds_no_warning_of_its_own():
+    code = "#include <mma.h>\n__global__ void k() {}"
+    assert build(code, options=("-Werror=all-warnings",)).entries

@@ -48,7 +48,10 @@ def test_namesakes_in_two_folders_stay_apart_and_one_file_stays_one(tmp_path):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "common.h").write_text(f"#pragma once\nconstexpr int {folder} = {value};\n")
         (tmp_path / folder / "use.h").write_text('#include "common.h"\n')
-    code = '#include <use.h>\n#include "b/use.h"\n#include "b/../a/common.h"\n__global__ void k(int* y) { *y = a + b; }'
+    code = """#include <use.h>
+        #include "b/use.h"
+        #include "b/../a/common.h"
+        __global__ void k(int* y) { *y = a + b; }"""
     assert stored(build(code, directory=str(tmp_path), options=("-I", str(tmp_path / "a")))) == [21]
 
 
@@ -71,3 +74,16 @@ def test_a_pipe_or_a_loop_is_an_ordinary_error(tmp_path):
     assert "not a file" in errors(f'#include "{tmp_path}/pipe.h"')[0].message
     (tmp_path / "value.h").write_text('#include "value.h"\n')
     assert errors(USE, directory=str(tmp_path))[0].line == 1
+
+
+def test_a_library_that_knows_nvrtc_is_left_alone(tmp_path):
+    library = """
+        #ifdef __CUDACC_RTC__
+        typedef int uint32_t;  // the lab's own would clash with this
+        #else
+        #include <cstdint>
+        #endif
+        #define VALUE (uint32_t(-1) < 0)"""
+    for padding in ("", "\n" * 300_000):
+        (tmp_path / "value.h").write_text(library + padding)
+        assert stored(build(USE, directory=str(tmp_path))) == [1]

@@ -52,7 +52,8 @@ def test_scalars_vectors_and_pointers(linkage):
         typedef double real;
         {linkage} __global__ void __launch_bounds__(64) k(
             const real* __restrict__ a, volatile unsigned char b[], const size_t n, bool flag, half h,
-            __nv_bfloat162* pairs, float3 v, uint4 w, void* any, const float** rows, float (*tile)[16]) {{}}""")
+            __nv_bfloat162* pairs, float3 v, uint4 w, void* any, const float** rows,
+            float (*tile)[16]) {{}}""")
     )
     assert (found["a"].spelling, found["a"].pointee.dtype, found["a"].pointee.const) == (
         "const double*",
@@ -68,9 +69,11 @@ def test_scalars_vectors_and_pointers(linkage):
     assert found["tile"].pointee.dtype == "float32"
 
 
-def test_structs_and_enums():
+@pytest.mark.parametrize("arch", ["sm_75", "sm_120"])  # NVRTC has two code generators
+def test_structs_and_enums(arch):
     found = types_of(
-        build("""
+        build(
+            """
         enum Mode { ADD, SUB };
         enum class Small : unsigned char { A = 200 };
         struct Base { char tag; };
@@ -79,8 +82,10 @@ def test_structs_and_enums():
         union Bits { int i; float f; };
         struct Node { Node* next; };
         template <class T> struct __align__(16) Box { T value; };
-        __global__ void k(Point p, const Point* points, View view, Bits bits, Mode mode, Small small, Node* node,
-                          Box<short> box) { node->next = node; }""")
+        __global__ void k(Point p, const Point* points, View view, Bits bits, Mode mode, Small small,
+                          Node* node, Box<short> box) { node->next = node; }""",
+            arch=arch,
+        )
     )
     dtype = np.dtype("i1, f8, f4, f4, i2, i2, i2, i2, i4", align=True)
     assert found["p"].fields == tuple((offset, field.name) for field, offset in dtype.fields.values())
@@ -106,7 +111,11 @@ def test_complex_numbers(header):
 
 
 def test_a_kernel_that_the_preprocessor_chose():
-    code = '#if WIDE\nextern "C" __global__ void k(double* wide) {}\n#else\nextern "C" __global__ void k(float* x) {}\n#endif'
+    code = """#if WIDE
+        extern "C" __global__ void k(double* wide) {}
+        #else
+        extern "C" __global__ void k(float* x) {}
+        #endif"""
     assert str(build(code).entries["k"].signature) == "k(float* x)"
     assert str(build(code, defines={"WIDE": 1}).entries["k"].signature) == "k(double* wide)"
 
@@ -174,3 +183,8 @@ def test_a_wrong_name_expression_is_named():
 def test_canonical_names():
     spellings = ["ns::k<unsigned int, A<4>>", "& ::ns :: k< unsigned  int,A<4> >"]
     assert {compiler.canonical_name(name) for name in spellings} == {spellings[0]}
+
+
+def test_a_namespace_of_the_users_may_share_a_librarys_name():
+    binary = build("namespace cuda { __device__ int count; __global__ void k() { count++; } }")
+    assert (list(binary.entries), list(binary.variables)) == (["cuda::k"], ["cuda::count"])

@@ -101,7 +101,10 @@ def test_host_methods_of_a_struct_that_kernels_use_are_set_aside():
 
 
 def test_host_code_that_shares_a_name_with_a_kernels_variable_is_set_aside():
-    code = "#include <string>\nstd::string n;\nvoid y() { n += 'a'; }\n__global__ void k(int* y, int n) { *y = 7; }"
+    code = """#include <string>
+        std::string n;
+        void y() { n += 'a'; }
+        __global__ void k(int* y, int n) { *y = 7; }"""
     assert stored(build(code)) == [7]
 
 
@@ -118,7 +121,8 @@ def test_a_failed_assertion_is_not_taken_for_host_code():
         "__global void k(int* y) { *y = 1; }",
         "void k(int* y) { y[threadIdx.x] = oops; }",
         "total = 1;",
-        "int f(float) { return oops; } int f(double) { return 2; } __global__ void k(int* y) { *y = f(1.f); }",
+        "int f(float) { return oops; } int f(double) { return 2; } "
+        "__global__ void k(int* y) { *y = f(1.f); }",
         "struct A { int n; A() { n = oops; } }; __global__ void k(int* y) { A a; *y = a.n; }",
     ],
 )
@@ -163,11 +167,13 @@ def test_std_math_is_the_device_math():
         ("__global__ void k(int* y) {\n#ifdef FLT_MAX\n*y = 1;\n#else\n*y = 2;\n#endif\n}", 2),
         ("__global__ void k(int* y) { const int INT_MAX = 5; *y = INT_MAX; }", 5),
         (
-            "namespace n { typedef char uint; } using namespace n;\n__global__ void k(int* y) { *y = sizeof(uint); }",
+            "namespace n { typedef char uint; } using namespace n;\n"
+            "__global__ void k(int* y) { *y = sizeof(uint); }",
             1,
         ),
         (
-            "namespace std { int max(int, int) { return 9; } }\n__global__ void k(int* y) { *y = std::max(1, 2); }",
+            "namespace std { int max(int, int) { return 9; } }\n"
+            "__global__ void k(int* y) { *y = std::max(1, 2); }",
             9,
         ),
         ("int f(int) { return 1; }\n#define F(x) f##x\n__global__ void k(int* y) { *y = F()(0); }", 1),
@@ -198,10 +204,37 @@ def test_all_of_cub_is_narrowed_to_what_is_used():
         __global__ void total(uint64_t* x) {
             using Reduce = cub::BlockReduce<uint64_t, 64>;
             __shared__ Reduce::TempStorage storage;
-            x[0] = Reduce(storage).Sum(x[threadIdx.x]);
+            uint64_t items[2];
+            cub::LoadDirectBlocked(threadIdx.x, x, items);
+            x[0] = Reduce(storage).Sum(items[0] + cub::ThreadLoad<cub::LOAD_CG>(x));
         }""")
     assert list(binary.entries) == ["total"]
     assert not binary.variables  # CUB's own constants are not the user's
+
+
+def test_old_c_and_the_driver_header_compile():
+    code = """#include <cuda.h>
+        #include <cuda/std/limits>
+        static_assert(CUDA_VERSION >= 12000);
+        __global__ void k(uint64_t* y) { register int n = 3; *y = n; }"""
+    assert stored(build(code)) == [3]
+
+
+def test_std_containers_and_complex_numbers():
+    binary = build("""#include <array>
+        #include <complex>
+        __global__ void k(std::complex<float>* z) {
+            std::array<float, 2> parts{std::abs(z[1]), std::abs(-1.f)};
+            z[0] = std::exp(z[2]) * parts[0];
+        }""")
+    assert binary.entries["k"].signature.parameters[0].type.pointee.dtype == "complex64"
+
+
+def test_torchs_types_in_a_kernel_are_refused_by_name():
+    assert (
+        "torch's own types"
+        in errors("#include <torch/types.h>\n__global__ void k(at::Half* x) {}")[0].message
+    )
 
 
 def test_ndebug_turns_assertions_off():

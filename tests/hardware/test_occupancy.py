@@ -30,8 +30,8 @@ int main() {
         kernel.numBlockBarriers = 1;
         cudaOccDeviceState state;
         cudaOccResult result;
-        int status = cudaOccMaxActiveBlocksPerMultiprocessor(&result, &gpu, &kernel, &state, threads, dynamic);
-        printf("%d %u\n", status ? 0 : result.activeBlocksPerMultiprocessor, status ? 4 : result.limitingFactors);
+        int bad = cudaOccMaxActiveBlocksPerMultiprocessor(&result, &gpu, &kernel, &state, threads, dynamic);
+        printf("%d %u\n", bad ? 0 : result.activeBlocksPerMultiprocessor, bad ? 0 : result.limitingFactors);
     }
 }
 """

@@ -135,6 +135,8 @@ class DebugInfo:
             counts = (c.attributes.get(COUNT, c.attributes.get(UPPER_BOUND, -1) + 1) for c in node.children)
             return types.constant(ctype) if node.tag == CONST else ctype, (*counts, *shape)
         name, size = demangle(node.attributes.get(NAME, "")), node.attributes.get(SIZE, 0)
+        if "128-BIT" in name:
+            name = "unsigned " * ("UNSIGNED" in name) + "__int128"
         if (known := types.named(name)) and known.size == size:
             return known, ()
         if node.tag == ENUM:

@@ -28,7 +28,8 @@ _SPACES = frozenset({"__device__", "__constant__", "__managed__"})
 
 def probes(unit: Unit) -> list[str]:
     """Name expressions for the kernels and variables that surely exist, and whose symbols tell no type."""
-    names = Counter(name for file, text in unit.files.items() for name in _untyped(text, file == MAIN))
+    files = unit.program.own_files
+    names = Counter(name for file in files for name in _untyped(unit.files[file], file == MAIN))
     return [_probe(name) for name, count in names.items() if count == 1]
 
 

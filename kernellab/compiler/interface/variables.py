@@ -11,6 +11,7 @@ from kernellab.compiler.interface import types
 from kernellab.compiler.interface.evidence import LIBRARY_SYMBOL, Evidence
 from kernellab.compiler.interface.names import variable_name
 from kernellab.compiler.source.outline import outline
+from kernellab.compiler.source.unit import Unit
 
 _BYTE = CType("unsigned char", "scalar", 1, 1, "uint8")
 _TOOLKIT_TABLES = ("__", "precalc_", "mrg32k3a")  # the math library's and cuRAND's
@@ -20,7 +21,7 @@ _STATIC = re.compile(r"\bstatic\s+(?!const)[^;(){}=]*?(\w+)\s*[\[=;{]")
 
 def variables(evidence: Evidence) -> dict[str, Variable]:
     stored = list(assembly.variables(evidence.ptx))
-    constants, changeable = _declared(evidence.unit.files.values()) if stored else (set(), set())
+    constants, changeable = _declared(evidence.unit) if stored else (set(), set())
     found: dict[str, Variable] = {}
     for storage in stored:
         name = variable_name(storage.symbol)
@@ -39,14 +40,15 @@ def variables(evidence: Evidence) -> dict[str, Variable]:
     return found
 
 
-def _declared(texts: Collection[str]) -> tuple[set[str], set[str]]:
+def _declared(unit: Unit) -> tuple[set[str], set[str]]:
     """The bare names that only constants have, and the full names of the variables at namespace scope.
 
     NVRTC gives every constant a place in memory. Knowing them from the text saves a compile.
     """
+    texts = unit.files.values()
     constants = {name for text in texts for name in _CONSTANT.findall(text)}
     changeable: set[str] = set()
-    for declared in (d for text in texts for d in outline(text) if d.parameters is None):
+    for declared in (d for text in unit.own_texts for d in outline(text) if d.parameters is None):
         if "constexpr" in declared.specifiers or declared.specifiers & {"const", "*"} == {"const"}:
             constants.update(declared.names)
         else:

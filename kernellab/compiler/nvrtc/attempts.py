@@ -14,6 +14,7 @@ from kernellab.compiler.source.tokens import words
 from kernellab.compiler.source.unit import Unit
 
 ROUNDS = 8
+_MISSING = r'(?:identifier|has no member) "(\w+)"'
 Attempt = tuple[Unit, toolkit.Result]
 
 
@@ -21,44 +22,52 @@ def settle(program: Program, compile_unit: Callable[[Unit], toolkit.Result]) -> 
     """The first attempt that compiles, or else the one whose errors are the user's to mend."""
 
     def attempt(allowances: Allowances) -> Attempt:
-        unit = Unit(program, allowances, toolkit.has_header)
+        unit = Unit(program, allowances, toolkit.find_header)
         return unit, compile_unit(unit)
 
-    latest = None
-    if program.request.as_cupy or not surely_has_host_code(program.files[MAIN]):
-        latest = attempt(Allowances())
-        if latest[1].ok or program.request.as_cupy:
-            return latest
+    if program.request.as_cupy:
+        return attempt(Allowances())
+    start = Allowances(withheld=_needless(program))
+    first = None if surely_has_host_code(program.files[MAIN]) else attempt(start)
+    if first and first[1].ok:
+        return first
+    host = HostCode(program)
+    last = _mend(first or attempt(replace(start, aside=host.unreached(frozenset()))), host, attempt)
+    if first and first[0].supplies and any(error.file != program.name for error in _errors(last[1])):
+        # What the lab supplied may be what broke a header that compiles without it.
+        untouched = attempt(Allowances(withheld=start.withheld | {s.name for s in first[0].supplies}))
+        return untouched if untouched[1].ok else last
+    return last
 
-    values = (value for _, value in program.request.defines)
-    host = HostCode(program.files, words(" ".join((*program.request.name_expressions, *values))))
-    if latest and not host.is_present:
-        clashes = _clashes(latest[0], _errors(latest[1]))
-        return attempt(Allowances(withheld=frozenset(clashes))) if clashes else latest
+
+def _needless(program: Program) -> frozenset[str]:
+    """A library that knows NVRTC uses host names only in branches that NVRTC skips."""
+    if len(program.own_files) == len(program.files):
+        return frozenset()
+    return frozenset().union(*map(words, program.files.values())) - words(program.files[MAIN])
+
+
+def _mend(latest: Attempt, host: HostCode, attempt: Callable[[Allowances], Attempt]) -> Attempt:
+    """Set aside what device code does not name, and then, round by round, host code that it only seems to."""
     rejected: dict[Place, tuple[tuple[str, ...], Attempt]] = {}  # with its names, and where it failed
-    latest = latest or attempt(Allowances(host.unreached(frozenset())))
     for _ in range(ROUNDS):
-        unit, result = latest
-        if not (errors := _errors(result)):
-            break
-        blamed = _blames(host, program, errors)
-        undefined = {name for error in errors for name in re.findall(r'"(\w+)" is undefined', error.text)}
-        cause = next(
-            (earlier for names, earlier in rejected.values() if undefined.intersection(names)), latest
-        )
+        unit, errors = latest[0], _errors(latest[1])
+        blamed = _blames(host, unit.program, errors) if errors and host.is_present else {}
+        missing = {name for error in errors for name in re.findall(_MISSING, error.text)}
+        cause = next((earlier for names, earlier in rejected.values() if missing.intersection(names)), latest)
         if cause is not latest and not blamed:
             return cause  # device code needs it after all, so its error was a real one
-        allowances = Allowances(
-            host.unreached(frozenset(rejected)), unit.allowances.withheld | _clashes(unit, errors)
-        )
-        if allowances == unit.allowances:
-            rejected |= {place: (names, cause) for place, names in blamed.items()}
-            allowances = replace(allowances, aside=host.unreached(frozenset(rejected)))
+        withheld = (unit.allowances.withheld - missing) | _clashes(unit, errors)
         # A slip inside a kernel is the commonest error by far, and needs no second compile.
-        is_slip = not blamed and all(program.file_named(error.file) is not None for error in errors)
-        if allowances == unit.allowances or (is_slip and allowances.withheld == unit.allowances.withheld):
-            break
-        latest = attempt(allowances)
+        is_slip = not blamed and all(unit.program.file_named(error.file) is not None for error in errors)
+        keeps = is_slip or not host.is_present
+        aside = unit.allowances.aside if keeps else host.unreached(frozenset(rejected))
+        if Allowances(aside, withheld) == unit.allowances:
+            if not blamed.keys() - rejected.keys():
+                break
+            rejected |= {place: (names, cause) for place, names in blamed.items()}
+            aside = host.unreached(frozenset(rejected))
+        latest = attempt(Allowances(aside, withheld))
     return latest
 
 

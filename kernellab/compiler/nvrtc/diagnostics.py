@@ -8,7 +8,7 @@ from functools import cache
 from kernellab.compiler.interface import ptx as assembly
 from kernellab.compiler.interface.names import demangle
 from kernellab.compiler.nvrtc.log import NAME_MAP, Message
-from kernellab.compiler.nvrtc.toolkit import PROGRAM, has_header
+from kernellab.compiler.nvrtc.toolkit import PROGRAM, find_header
 from kernellab.compiler.request import MAIN
 from kernellab.compiler.source.lookalikes import lookalikes
 from kernellab.compiler.source.program import LOCAL, Program
@@ -109,6 +109,8 @@ class Translator:
             name = re.split(r"\W", rest)[0]
             if name in self._program.macros and message.severity == "error":
                 text += f" ({name} is defined as {self._program.macros[name]})"
+            elif name in ("torch", "at", "c10") and "followed by" in text:
+                text = "torch's own types cannot be used in kernels. Use pointers, and half for at::Half."
             return self._place(message.severity, file, offset, text)
         if message.file == "<end>":
             end = tokenize(self._code)[-1].end - 1 if tokenize(self._code) else 0
@@ -124,7 +126,7 @@ class Translator:
         lines = self._program.include_lines
         through = [lines[name] for name, _, _ in context if name] + [lines.get(f"<{where}>", 0)]
         direct = {
-            name[1:-1]: line for name, line in lines.items() if name[0] == "<" and has_header(name[1:-1])
+            name[1:-1]: line for name, line in lines.items() if name[0] == "<" and find_header(name[1:-1])
         }
         toolkit = [direct[name] for name in difflib.get_close_matches(where, direct, n=1, cutoff=0)]
         return self._on_line(

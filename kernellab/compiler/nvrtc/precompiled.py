@@ -20,6 +20,8 @@ FREE_BYTES = 1 << 30  # below this much free disk, compile without
 WORTH_IT = re.compile(
     r"<(cub/|cuda/|thrust/|cooperative_groups|mma|cupy/|curand|cuda_(bf16|fp\d|pipeline|awb))"
 )
+# 20283 warns of the #line that follows the precompiled part, which does no harm.
+_QUIET = ("--pch-messages=false", "--diag-suppress=20283")
 
 
 class PrecompiledHeaders:
@@ -46,4 +48,4 @@ class PrecompiledHeaders:
             except OSError:
                 return []
         self._directories.move_to_end(key)
-        return ["-pch", f"--pch-dir={self._directories[key]}", "--pch-messages=false"]
+        return ["-pch", f"--pch-dir={self._directories[key]}", *_QUIET]

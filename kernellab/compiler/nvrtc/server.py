@@ -15,7 +15,6 @@ from kernellab.compiler.nvrtc import log, toolkit
 from kernellab.compiler.nvrtc.attempts import settle
 from kernellab.compiler.nvrtc.diagnostics import Translator, at_offset
 from kernellab.compiler.nvrtc.invocation import Invoker, other_toolkits
-from kernellab.compiler.options import parse_options
 from kernellab.compiler.outcome import Outcome, stamp
 from kernellab.compiler.request import MAIN, Request
 from kernellab.compiler.source.host import host_functions
@@ -49,7 +48,7 @@ def build(invoker: Invoker, digest: str, request: Request) -> Outcome:
     if not result.ok and any(not message.file for message in messages):
         result = result._replace(ptx=invoker.run(unit, "ptx").ptx)  # what ptxas was complaining of
     ptx = _with_own_file_names(program, result.ptx)
-    diagnostics = Translator(program, ptx).translate(messages) + _about_options(request)
+    diagnostics = Translator(program, ptx).translate(messages)
     stamps = toolkit.stamps() + tuple(map(stamp, other_toolkits(request)))
     if not result.ok:
         if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
@@ -92,9 +91,3 @@ def _refuse_nul(program: Program) -> Diagnostic | None:
                 "error", shown, 0 if file else text.index("\0"), f"{file or 'the source'} {cause}."
             )
     return None
-
-
-def _about_options(request: Request) -> tuple[Diagnostic, ...]:
-    if any(re.fullmatch("--?ftz=false", flag) for flag in parse_options(request.options).flags):
-        return (Diagnostic("warning", 1, 1, "-ftz=false has no effect: as in CuPy, -ftz=true follows it."),)
-    return ()

@@ -66,8 +66,8 @@ def library_path(name: str) -> str | None:
 
 
 @cache
-def has_header(path: str) -> bool:
-    return any(os.path.isfile(os.path.join(folder, path)) for folder in include_paths())
+def find_header(path: str) -> str | None:
+    return next(filter(os.path.isfile, (os.path.join(folder, path) for folder in include_paths())), None)
 
 
 @cache

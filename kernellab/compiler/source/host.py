@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 from kernellab.compiler.source.allowances import Place
 from kernellab.compiler.source.library import is_host_header
 from kernellab.compiler.source.outline import Declaration, outline
+from kernellab.compiler.source.program import Program
 from kernellab.compiler.source.tokens import (
     Edit,
     apply,
@@ -31,10 +32,12 @@ _THREAD_WORDS = frozenset({"threadIdx", "blockIdx", "__syncthreads"})
 class HostCode:
     """Device code is whatever is marked as such, and all that it names. The rest is host code."""
 
-    def __init__(self, files: Mapping[str, str], roots: Iterable[str]) -> None:
-        self._files = files
-        self._roots = frozenset(roots)
-        self._declarations = {(file, d.start): d for file, text in files.items() for d in outline(text)}
+    def __init__(self, program: Program) -> None:
+        files, request = program.files, program.request
+        roots = words(" ".join((*request.name_expressions, *(value for _, value in request.defines))))
+        self._files = {file: files[file] for file in program.own_files}
+        self._roots = roots
+        self._declarations = {(file, d.start): d for file, text in self._files.items() for d in outline(text)}
         self._macros: dict[str, set[str]] = defaultdict(set)
         for text in files.values():
             for directive in directives(text):
@@ -43,7 +46,7 @@ class HostCode:
         self._marks = self._with_macros(DEVICE_MARKS)
         self._host_marks = self._with_macros(_SURELY_HOST)
 
-    @property
+    @cached_property
     def is_present(self) -> bool:
         """Whether anything shows that there is host code. Without a sign of it, every error is a slip."""
         paths = (

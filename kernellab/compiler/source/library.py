@@ -5,7 +5,9 @@ that includes <algorithm> for `std::min` so pays for one function, not for a sec
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from kernellab.compiler.source.usage import Usage
@@ -179,6 +181,7 @@ _CCCL = {
     "numeric": "gcd|lcm|accumulate|iota",
     "span": "span",
 }
+_OF_COMPLEX = frozenset({"abs", "arg", "norm", "real", "imag", "exp", "log", "sqrt", "sin", "cos"})
 # Headers that others bring along: cuBLAS and torch bring the half types, for one.
 _BROUGHT = {
     "cuda_fp16.h": r"_{0,2}half2?|__half2\w+|__float2half\w*",
@@ -192,12 +195,12 @@ _ALIASES = {
     "cufftReal": "typedef float cufftReal;",
     "cufftDoubleReal": "typedef double cufftDoubleReal;",
 }
+_CUB_BASICS = ("util_type", "util_ptx", "thread/thread_operators")
+_CUB_NAME = re.compile(  # a class, a function or an enumerator, at namespace scope
+    r"(?m)^(?:class|struct|enum) ([A-Z]\w+)$|^(?:[_a-z\[][^(\n]* )?([A-Z][a-z]\w+)\("
+    r"|^  ((?:BLOCK|WARP|LOAD|STORE)_\w+),"
+)
 _WITH_CCCL = re.compile("cub/|cuda/|thrust/|cooperative_groups|cupy/")
-# The real cuda.h asks for these two, and for little from them.
-FOR_TOOLKIT = {
-    "stdlib.h": "",
-    "stdint.h": "typedef unsigned int uint32_t;\ntypedef unsigned long uint64_t;\n",
-}
 
 
 class Supply(NamedTuple):
@@ -210,7 +213,14 @@ def is_host_header(path: str) -> bool:
     return bool(HOST_HEADER.fullmatch(path) or STANDARD_CPP.fullmatch(path))
 
 
-def supplies(usage: Usage, in_toolkit: Callable[[str], bool]) -> list[Supply]:
+def for_cuda_h(toolkit_headers: Iterable[str]) -> dict[str, str]:
+    """The real cuda.h asks for two standard headers, and for little from them."""
+    own = f"{_DEFINITIONS['uint32_t']}\n{_DEFINITIONS['uint64_t']}\n"
+    has_cccl = any(map(_WITH_CCCL.match, toolkit_headers))
+    return {"stdlib.h": "", "stdint.h": "#include <cuda/std/cstdint>\n" if has_cccl else own}
+
+
+def supplies(usage: Usage, in_toolkit: Callable[[str], str | None]) -> list[Supply]:
     found = list(_supplies(usage, in_toolkit))
     if not any(map(_WITH_CCCL.match, (*usage.toolkit_headers, *(supply.header for supply in found)))):
         return found
@@ -223,11 +233,15 @@ def supplies(usage: Usage, in_toolkit: Callable[[str], bool]) -> list[Supply]:
     return ours + [Supply(s.name, "cuda/std/cstdint", text) for s, text in zip(theirs, texts, strict=True)]
 
 
-def _supplies(usage: Usage, in_toolkit: Callable[[str], bool]) -> Iterator[Supply]:
+def _supplies(usage: Usage, in_toolkit: Callable[[str], str | None]) -> Iterator[Supply]:
     for name in sorted(usage.words & _DEFINITIONS.keys()):
         if not usage.is_own(name):
             yield Supply(name, text=_DEFINITIONS[name])
-    yield from filter(None, map(_from_std, sorted(usage.from_std)))
+    from_std = usage.from_std
+    yield from filter(None, map(_from_std, sorted(from_std)))
+    for name in sorted(from_std & _OF_COMPLEX) if "complex" in from_std else ():
+        head = f"template <class _T> __device__ auto {name}(const ::cuda::std::complex<_T>& __z)"
+        yield Supply(name, text=f"namespace std {{ {head} {{ return ::cuda::std::{name}(__z); }} }}")
     if any(re.fullmatch(_LIBRARIES + r"|cub/.*|thrust/.*|cuda\.h", header) for header in usage.host_headers):
         for name in sorted(usage.words):
             header = next((header for header, names in _BROUGHT.items() if re.fullmatch(names, name)), "")
@@ -239,8 +253,11 @@ def _supplies(usage: Usage, in_toolkit: Callable[[str], bool]) -> Iterator[Suppl
         and in_toolkit("cupy/complex.cuh")
     ):
         yield Supply("complex", "cupy/complex.cuh")  # Thrust's own does not compile under NVRTC
-    if "cub/cub.cuh" in usage.host_headers and "cub" in usage.words:
-        yield from _from_cub(usage.words, in_toolkit)
+    if "cub/cub.cuh" in usage.host_headers and "cub" in usage.words and (cub := in_toolkit("cub/cub.cuh")):
+        # Much of CUB is host code. `BlockScan` needs only cub/block/block_scan.cuh.
+        index = _cub_index(Path(cub).parent)
+        yield from (Supply("cub", f"cub/{header}.cuh") for header in _CUB_BASICS)
+        yield from (Supply(name, index[name]) for name in sorted(usage.words & index.keys()))
 
 
 def _from_std(name: str) -> Supply | None:
@@ -253,13 +270,9 @@ def _from_std(name: str) -> Supply | None:
     return None
 
 
-def _from_cub(used: frozenset[str], in_toolkit: Callable[[str], bool]) -> Iterator[Supply]:
-    """All of CUB is host code too. `BlockRadixSort` needs only cub/block/block_radix_sort.cuh."""
-    for header in ("util_type", "util_ptx", "thread/thread_operators"):
-        yield Supply("cub", f"cub/{header}.cuh")
-    for name in sorted(used):
-        if level := re.match("(Block|Warp|Thread)(?=[A-Z])|(BLOCK|WARP)(?=_)", name):
-            parts = [part.lower() for part in re.findall("[A-Z][a-z]+|[A-Z]+", name)]
-            headers = (f"cub/{level[0].lower()}/{'_'.join(parts[:n])}.cuh" for n in range(len(parts), 1, -1))
-            if header := next(filter(in_toolkit, headers), ""):
-                yield Supply(name, header)
+@cache
+def _cub_index(folder: Path) -> dict[str, str]:
+    """The header of each of CUB's device-side names."""
+    files = sorted(file for level in ("block", "warp", "thread") for file in folder.glob(f"{level}/*.cuh"))
+    found = ((file, _CUB_NAME.findall(file.read_text(encoding="utf-8"))) for file in files)
+    return {"".join(name): f"cub/{file.relative_to(folder)}" for file, names in found for name in names}

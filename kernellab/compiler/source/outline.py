@@ -126,7 +126,7 @@ def declared_kernels(code: str) -> tuple[DeclaredKernel, ...]:
     )
 
 
-@remembered(2 << 20)
+@remembered(4 << 20)
 def kernels_in(text: str) -> list[Declaration]:
     if "__global__" not in text:
         return []
@@ -134,7 +134,7 @@ def kernels_in(text: str) -> list[Declaration]:
     return [function for function in functions if "__global__" in function.specifiers]
 
 
-@remembered(2 << 20)
+@remembered(4 << 20)
 def outline(text: str) -> tuple[Declaration, ...]:
     """The declarations at file and namespace scope."""
     return tuple(_declarations(*_code(tokenize(text))))

@@ -9,7 +9,7 @@ from kernellab.compiler.source.tokens import Directive, directives, tokenize
 
 
 def leading_lines(
-    program: Program, is_left_out: Callable[[str], bool], exists: Callable[[str], bool]
+    program: Program, is_left_out: Callable[[str], bool], exists: Callable[[str], object]
 ) -> list[str]:
     """The toolkit's #includes and the #defines that configure them, up to anything else that might."""
     lines = []

@@ -9,6 +9,7 @@ from kernellab.compiler.request import MAIN, Request
 from kernellab.compiler.source.defines import put_in
 from kernellab.compiler.source.tokens import Directive, clean, directives, line_of
 
+LIBRARY_SIZE = 200_000  # characters
 LOCAL = "local/"  # before the names of the user's headers, so that none hides one of the toolkit's
 
 
@@ -23,6 +24,13 @@ class Program:
         self.files, self.macros, self._edits = put_in(files, dict(request.defines))
         self.links = {link: header.name for header in headers for link in header.included_as}
         self.name = safe_name(request.filename)
+
+    @cached_property
+    def own_files(self) -> list[str]:
+        """Those worth reading closely. A large library that knows NVRTC, like CUTLASS, needs no help."""
+        headers = [text for file, text in self.files.items() if file != MAIN]
+        is_library = sum(map(len, headers)) > LIBRARY_SIZE and any("__CUDACC_RTC__" in h for h in headers)
+        return [MAIN] if is_library else list(self.files)
 
     def as_written(self, file: str, offset: int) -> int:
         """The offset in the user's own text. All of a define's value is at the start of the old one."""

@@ -82,7 +82,7 @@ def clean(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-@remembered(2 << 20)
+@remembered(4 << 20)
 def tokenize(text: str) -> tuple[Token, ...]:
     return tuple(Token(m.lastgroup, m[0], m.start()) for m in _TOKEN.finditer(text) if m.lastgroup)
 
@@ -93,7 +93,7 @@ def tokenize_directive(text: str, directive: Directive) -> list[Token]:
     return [Token(m.lastgroup, m[0], m.start()) for m in found if m.lastgroup]
 
 
-@remembered(16 << 20)
+@remembered(64 << 20)
 def directives(text: str) -> tuple[Directive, ...]:
     found = []
     for match in _DIRECTIVES.finditer(text) if "#" in text else ():
@@ -109,7 +109,7 @@ def directives_between(text: str, start: int, end: int) -> Sequence[Directive]:
     return found[first:last]
 
 
-@remembered(16 << 20)
+@remembered(64 << 20)
 def words(text: str) -> frozenset[str]:
     """The identifiers and keywords, outside comments and strings."""
     return frozenset(word for _, word in _WORDS.findall(text) if word)

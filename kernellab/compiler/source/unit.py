@@ -30,11 +30,14 @@ ASSERT = "assert/standard.h"
 class Unit:
     """One attempt at a program."""
 
-    def __init__(self, program: Program, allowances: Allowances, in_toolkit: Callable[[str], bool]) -> None:
+    def __init__(
+        self, program: Program, allowances: Allowances, in_toolkit: Callable[[str], str | None]
+    ) -> None:
         self.program = program
         self.allowances = allowances
         self._in_toolkit = in_toolkit
         self.files = {file: blank(file, text, allowances.aside) for file, text in program.files.items()}
+        self.own_texts = [self.files[file] for file in program.own_files]
         self.words = frozenset().union(*map(words, (*self.files.values(), *program.request.name_expressions)))
         self.words = self.words.union(*(words(value) for _, value in program.request.defines))
         self.early_macros = {
@@ -47,7 +50,7 @@ class Unit:
         paths = frozenset(path for file in self.files for _, path, own in program.includes(file) if not own)
         self._host_headers = frozenset(filter(self._is_left_out, paths))
         paths -= self._host_headers
-        usage = Usage(self.files.values(), self.words, self.macro_names, self._host_headers, paths)
+        usage = Usage(self.own_texts, self.words, self.macro_names, self._host_headers, paths)
         offered = [] if program.request.as_cupy else library.supplies(usage, in_toolkit)
         self.supplies = [supply for supply in offered if supply.name not in allowances.withheld]
         self.toolkit_headers = paths | {supply.header for supply in self.supplies if supply.header}
@@ -80,7 +83,7 @@ class Unit:
         if self._host_headers:
             texts |= {ASSERT: library.ASSERT_HEADER}
         if any(supply.header == "cuda.h" for supply in self.supplies):
-            texts |= library.FOR_TOOLKIT
+            texts |= library.for_cuda_h(self.toolkit_headers)
         return texts
 
     def standalone(self) -> str:
