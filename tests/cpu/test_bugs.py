@@ -101,6 +101,10 @@ def test_endless_recursion_overflows_the_stack():
             "if (t < 8) y[t] = __shfl_down_sync(~0u, t, 1);\n__syncthreads();",
             "8 threads wait for their warp on line 2",
         ),
+        (
+            "if (t < 16) __syncthreads();\ny[t] = t;",
+            "16 threads wait at the barrier on line 2, and others went past",
+        ),
         ('asm volatile("bar.sync 1, 96;");', "64 threads wait at the barrier on line 2"),
     ],
 )
@@ -110,11 +114,13 @@ def test_barriers_that_part_of_a_block_cannot_reach(body, message):
     assert caught.value.line == 2
 
 
-def test_threads_that_have_returned_do_not_hold_up_a_barrier(device):
-    y = np.zeros(20, np.int32)
-    body = "__shared__ int s[20]; if (t >= n) return; s[t] = t; __syncthreads(); y[t] = s[n - 1 - t];"
-    kernel_of(body)(1, 96, (y, 20))
-    assert y.tolist() == list(range(20))[::-1]
+@pytest.mark.parametrize(
+    "shape", ["if (t >= n) return; WORK", "if (t >= n) { y[t] = 0; return; } WORK", "if (t < n) { WORK }"]
+)
+def test_threads_that_have_returned_do_not_hold_up_a_barrier(device, shape):
+    y, work = np.zeros(96, np.int32), "__shared__ int s[20]; s[t] = t; __syncthreads(); y[t] = s[n - 1 - t];"
+    kernel_of(shape.replace("WORK", work))(1, 96, (y, 20))
+    assert y[:20].tolist() == list(range(20))[::-1]
 
 
 @pytest.mark.parametrize(

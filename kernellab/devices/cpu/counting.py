@@ -77,7 +77,7 @@ class Meter:
             _merged.add(program)
         self._sites = records(Site, len(program.sites))
         for site, access in zip(self._sites, program.sites, strict=True):
-            site.size, site.shift = access.size, access.shift
+            site.size, site.shift, site.combined = access.size, access.shift, access.combined
         l2_sectors = 1 << (gpu.l2_bytes // SECTOR).bit_length() - 1
         self._l1, self._l2 = zeros(4 * L1_SECTORS), zeros(4 * l2_sectors)
         machine.l1, machine.l2, machine.l2_mask = (

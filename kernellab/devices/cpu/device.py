@@ -62,7 +62,7 @@ class CpuModule:
     def prepare(self, entry: Entry) -> Program:
         if entry.symbol not in self._programs:
             self._programs[entry.symbol] = Program(
-                self._ptx, entry.symbol, entry.line, self._space.address_of
+                self._ptx, entry, self._binary.source, self._space.address_of
             )
         return self._programs[entry.symbol]
 

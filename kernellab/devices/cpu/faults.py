@@ -90,6 +90,8 @@ def _deadlock(scene: Scene) -> KernelFault:
     told = ", and ".join(
         f"{_count(n, 'thread')} wait{'s' * (n == 1)} {what} on line {line}" for n, what, line in places[:4]
     )
+    if len(places) == 1 and places[0][0] < scene.workspace.geometry.threads and scene.seat.block.past:
+        told += ", and others went past it"
     if places[0][1] == "at the barrier":
         advice = "Every thread that has not returned must reach the same barrier: move it out of the branch."
     else:

@@ -102,7 +102,8 @@ def meet(op: Op) -> None:
     pc, warp = _leave_block(op), op.warp
     members = op.read(0, U32) | U32(1) << LANE
     if len(op.widths) > 2:
-        blend(warp.at("posted"), op.read(1, U64 if op.widths[1] == [64] else U32), op.mask)
+        type = U64 if op.widths[1] == [64] else U32
+        blend(warp.at(f"posted{type.bits}"), op.read(1, type), op.mask)
     with when((((members & (warp.live & ~op.mask)) != 0).view(U32) & op.mask) == 0):
         races.order_groups(warp, op.machine, op.mask, members)
         _go(op, pc, op.mask)
@@ -115,10 +116,10 @@ def meet(op: Op) -> None:
 
 @instruction("await")
 def await_barrier(op: Op) -> None:
-    """The operands are the barrier's number, the threads it expects (0 for all), and a vote."""
+    """The operands are the barrier's number, the threads it expects (0 for all), its bit for `past`, and a vote."""
     pc, warp, number = _leave_block(op), op.warp, _first(op, 0) & 15
     barrier = barrier_of(op.block, number)
-    barrier.expected = _first(op, 1)
+    barrier.expected, barrier.mark = _first(op, 1), op.word(2)
     with when((warp.barred != 0) & (warp.barrier != number), rarely=True):
         barrier.split = 1
     if op.option("aligned"):
@@ -126,12 +127,17 @@ def await_barrier(op: Op) -> None:
             barrier.split = 1
         barrier.pc = pc
     if op.option("vote"):
-        barrier.ayes += popcount(op.read(2, BOOL).view(U32) & op.mask)
+        barrier.ayes += popcount(op.read(3, BOOL).view(U32) & op.mask)
         barrier.voters += popcount(op.mask)
     warp.barrier, warp.passing = number, bool(op.option("arrive"))
     set_aside(warp, op.mask, pc)
     warp.barred |= op.mask
     _give_way(op)
+
+
+@instruction("past")
+def past_barriers(op: Op) -> None:
+    op.block.past |= op.word(0)
 
 
 @instruction("verdict")

@@ -23,7 +23,7 @@ def _members(op: Op) -> Value:
 
 
 def _posted(op: Op, type: Type = U32) -> Value:
-    return load(type.times(32), op.warp.at("posted"))
+    return load(type.times(32), op.warp.at(f"posted{type.bits}"))
 
 
 @instruction("shfl")
@@ -37,7 +37,7 @@ def shuffle(op: Op) -> None:
     valid = wanted >= limit if mode == "up" else wanted <= limit
     source = select(valid, wanted, lane)
     # What a lane that took no part gives is undefined.
-    op.write(select((members >> source & 1) != 0, gather(U32, op.warp.at("posted"), source * 4), 0))
+    op.write(select((members >> source & 1) != 0, gather(U32, op.warp.at("posted32"), source * 4), 0))
     if len(op.widths[0]) > 1:
         op.write(valid, part=1)
 

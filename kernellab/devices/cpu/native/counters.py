@@ -96,7 +96,9 @@ def count_shared(verb: str, machine_address: Value, index: Value, lanes: Value) 
             phase = ((LANE ^ lowest_bit(rest.value)) < width).view(U32) & lanes
             rest.value &= ~phase
             # Lanes that read or write one word share a pass. Atomic ones take turns.
-            words = phase if verb == "update" else distinct(site.at("pattern"), 2, phase)
+            words = distinct(site.at("pattern"), 2, phase)
+            if verb == "update":
+                words = select((site.combined != 0) & (popcount(words) == 1), words, phase)
             loads = Variable(U8.times(32)(0))
             for lane in each_bit(words):
                 loads.value += U8(LANE) == U8(site.item("pattern", lane) >> 2 & 31)
@@ -134,7 +136,8 @@ def count_global(verb: str, machine_address: Value, index: Value, lanes: Value, 
     site.lines += site.last_lines
     if verb == "update":
         with when(site.previous == first):
-            site.contended += popcount((machine.offsets == 0).view(U32) & lanes)
+            same = (machine.offsets == 0).view(U32) & lanes
+            site.contended += select((site.combined != 0) & (same == lanes), 1, popcount(same))
         site.previous = first
 
     # Each block starts with an empty L1, and writes go through it.

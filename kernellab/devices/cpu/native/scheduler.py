@@ -105,7 +105,7 @@ def _start_block(machine: Ref, block: Ref) -> None:
     block.serial = machine.serial
     machine.serial += 1
     block.live = block.runnable = (U64(1) << machine.warp_count) - 1
-    block.pending = block.spun = block.rounds = 0
+    block.pending = block.spun = block.rounds = block.past = 0
     for index in each(machine.warp_count):
         warp = _warp(machine, block, index)
         warp.live = warp.ready = warp.present
@@ -155,7 +155,8 @@ def _open_barriers(machine: Ref, block: Ref) -> None:
         barrier = barrier_of(block, number)
         everyone = barrier.waiting == block.live
         enough = select(barrier.expected == 0, everyone, barrier.arrived >= barrier.expected)
-        with when((enough | everyone & (barrier.expected == machine.warp_count * 32)) & (barrier.split == 0)):
+        enough |= everyone & (barrier.expected == machine.warp_count * 32)
+        with when(enough & ((barrier.split | barrier.mark & block.past) == 0)):
             for index in each_bit(barrier.waiting):
                 _let_through(block, _warp(machine, block, index), index)
             with either(everyone) as (whole, part):

@@ -106,15 +106,18 @@ class Site(Structure):
     _fields_ = _fields(
         u64="global_requests sectors ideal_sectors lines shared_requests passes conflicts contended previous",
         s32="shift",
-        u32="size last_shared last_leaders last_cost last_ideal last_lines pattern*32 "
+        u32="size combined last_shared last_leaders last_cost last_ideal last_lines pattern*32 "
         "worst_waste worst_shared worst_lanes worst_cost worst_ideal worst*32",
     )
 
 
 class Barrier(Structure):
-    """`waiting` has a bit for each warp. `pc` is where the first thread came, and `split` says others differ."""
+    """`waiting` has a bit for each warp. `pc` is where threads came, and `split` says that they differ.
 
-    _fields_ = _fields(u32="arrived expected waiting pc split ayes voters last_ayes last_voters")
+    `mark` is in the block's `past` if a thread has gone round this barrier.
+    """
+
+    _fields_ = _fields(u32="arrived expected waiting pc split mark ayes voters last_ayes last_voters")
 
 
 class Warp(Structure):
@@ -126,8 +129,8 @@ class Warp(Structure):
     """
 
     _fields_ = _fields(
-        u64="posted*32 ip local copies",
-        u32="mask live ready next parked meeting barred barrier passing patience thread synced present "
+        u64="posted64*32 ip local copies",
+        u32="posted32*32 mask live ready next parked meeting barred barrier passing patience thread synced present "
         "copies_start copies_end pcs*32 members*32 commits*32 clocks*1024",
     )
 
@@ -137,7 +140,7 @@ class Block(Structure):
 
     _fields_ = _fields(
         u64="warps arrays shared",
-        u32="index*3 serial live runnable pending spun rounds started synced acquired open barriers*144",
+        u32="index*3 serial live runnable pending spun rounds started synced acquired open past barriers*160",
     )
 
 

@@ -24,6 +24,7 @@ class Access:
     strong: bool = False  # atomic or volatile
     lenient: bool = False  # may read what nothing wrote
     shift: int = 0
+    combined: bool = False  # an atomic that ptxas makes once for a warp, if all its lanes name one address
 
     @property
     def in_flight(self) -> bool:

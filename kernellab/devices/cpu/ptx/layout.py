@@ -64,7 +64,8 @@ class Layout:
             self.shared[0] = Array(target.name, 0, 0)
             return array_start(0) + symbol.offset
         if target not in self._shared:
-            offset = round_up(self.shared_bytes, target.alignment)
+            # ptxas chooses its own order, so an array that happens to be aligned there must be so here.
+            offset = round_up(self.shared_bytes, max(target.alignment, 16))
             self.shared_bytes = offset + target.size
             self._shared[target] = _add(self.shared, Array(target.name, offset, target.size))
         return self._shared[target] + symbol.offset

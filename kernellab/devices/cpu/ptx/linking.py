@@ -14,6 +14,7 @@ from kernellab.devices.cpu.ptx.graph import Atom, BasicBlock, arrange, component
 from kernellab.devices.cpu.ptx.layout import Layout, array_start, packed
 from kernellab.devices.cpu.ptx.lowering import Body, Call, Context
 from kernellab.devices.cpu.ptx.reader import Ptx
+from kernellab.devices.cpu.ptx.skipping import mark_skips, may_return_early
 from kernellab.devices.cpu.ptx.syntax import Constant, Register, Statement, Symbol, Variable, unsupported
 from kernellab.hardware.gpus import round_up
 
@@ -24,7 +25,7 @@ _LINK = array_start(0)  # where a frame holds the number of the call that made i
 class Linked:
     """A whole kernel, whose `blocks` are in their final order."""
 
-    def __init__(self, ptx: Ptx, symbol: str, layout: Layout, line: int) -> None:
+    def __init__(self, ptx: Ptx, symbol: str, layout: Layout, line: int, source: str) -> None:
         self._ptx, self._layout, function = ptx, layout, ptx.function(symbol)
         self.arguments, self.argument_bytes = packed(function.parameters)
         self._context = context = Context(layout, self.arguments)
@@ -49,7 +50,10 @@ class Linked:
         # Callees come first, so that lanes in a call catch up with the lanes that went past it.
         for body in (body for group in groups for body in group):
             skip_empty(body.blocks)
-            ordered += arrange(body.blocks, calls_poll)
+            ordered += (blocks := arrange(body.blocks, calls_poll))
+        last_line = max(instruction.origin.line for block in blocks for instruction in block.code)
+        if not may_return_early(source, line, last_line):
+            mark_skips(blocks)  # the kernel's own, which came last
         stubs = set(context.stubs)
         self.blocks = sorted(ordered, key=lambda block: block not in stubs)
 

@@ -238,7 +238,7 @@ class Body(Builder):
         # Warps with different roles share a barrier from different places, and say how many they are.
         aligned = (modifiers[0] == "bar" or "aligned" in modifiers) and not count
         name = "await" + ".aligned" * aligned + ".vote" * bool(vote) + ".arrive" * ("arrive" in modifiers)
-        self.pause(name, number, *(count or [_ZERO]), *vote, spelling=opcode)
+        self.pause(name, number, *(count or [_ZERO]), 0, *vote, spelling=opcode)
         if result is not None:
             self.add(f"verdict.{modifiers[modifiers.index('red') + 1]}", [result], [number])
 

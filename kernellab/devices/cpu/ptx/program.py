@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 import kernellab.devices.cpu.instructions  # noqa: F401
+from kernellab.compiler.binary import Entry
 from kernellab.devices.cpu.instructions.handler import HEADER_WORDS, UnknownFormError, handler
 from kernellab.devices.cpu.native.jit import linker
 from kernellab.devices.cpu.native.state import ALL, IN_FLIGHT, LENIENT, STRONG, TAG_SHIFT, Warp
@@ -44,9 +45,11 @@ def _last_uses(blocks: list[BasicBlock]) -> dict[Atom, Instruction]:
 class Program:
     """`places` has the offset in a warp of each register, constant and special register."""
 
-    def __init__(self, ptx: Ptx, symbol: str, line: int, address_of: Callable[[Variable | str], int]) -> None:
+    def __init__(
+        self, ptx: Ptx, entry: Entry, source: str, address_of: Callable[[Variable | str], int]
+    ) -> None:
         self.layout = Layout(address_of)
-        self.kernel = kernel = Linked(ptx, symbol, self.layout, line)
+        self.kernel = kernel = Linked(ptx, entry.symbol, self.layout, entry.line, source)
         self.blocks = kernel.blocks
         forgive_peeks(self.blocks)
         self.read_only = read_only_arguments(self.blocks)
