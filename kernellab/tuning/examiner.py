@@ -91,9 +91,7 @@ class Examiner:
         inputs = (launch.digest, job.criteria.digest, bool(job.criteria.check))
         twin = digest(compiler.code_digest(launch.binary, entry), inputs)
         if twin not in self._twins:
-            key = digest(
-                self._context, launch.binary.key, entry.name, inputs, self._standard and self._standard.key
-            )
+            key = digest(self._context, _written(variant), twin, self._standard and self._standard.key)
             self._twins[twin] = self._try(blank, key, job, label or f"the first that ran, {spell(config)}")
         footprint = Footprint(geometry, sizes(variant, launch.arguments))
         return replace(self._twins[twin], blank=blank, footprint=footprint)
@@ -133,7 +131,7 @@ class Examiner:
         # ptxas refuses too much static shared memory, but it is a limit like the others.
         broken = isinstance(error, CompileError) and not compiler.exceeds_shared_memory(error)
         outcome = Outcome("compile_error" if broken else "invalid", message=message)
-        key = digest(self._context, variant.module.request, variant.name, blank.config, outcome)
+        key = digest(self._context, _written(variant), blank.config, outcome)
         reused = self._resume and self._journal.find(key) is not None
         if not reused:
             self._journal.record(key, blank.config, self.stations.device.name, outcome)
@@ -178,6 +176,11 @@ class Examiner:
         assert standard.baseline
         _check_comparable(job.launch, standard.baseline, config)
         return job._replace(baseline=standard.baseline)
+
+
+def _written(variant: RawKernel) -> tuple[str, compiler.Request]:
+    """Source, headers and options. The binary's own key would change whenever the lab is installed again."""
+    return variant.name, replace(compiler.pinned(variant.module.request), directory="")
 
 
 def _check_comparable(launch: Launch, baseline: Baseline, config: Config) -> None:
