@@ -3,7 +3,9 @@
 import functools
 import hashlib
 import re
+import shutil
 import subprocess
+import sys
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -117,7 +119,8 @@ def sass(binary: Binary, entry: Entry) -> str:
 def _disassembly(binary: Binary) -> str:
     from cuda import pathfinder
 
-    if not (program := pathfinder.find_nvidia_binary_utility("nvdisasm")):
+    own = shutil.which("nvdisasm", path=f"{sys.prefix}/bin")  # conda's, whether or not it is activated
+    if not (program := own or pathfinder.find_nvidia_binary_utility("nvdisasm")):
         raise UnsupportedError("Showing SASS needs nvdisasm. Run: pip install nvidia-cuda-nvdisasm")
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(binary.cubin)

@@ -149,5 +149,6 @@ def test_a_bad_value_for_an_option_is_a_compile_error():
 
 
 def test_precompiling_adds_no_warning_of_its_own():
-    code = "#include <mma.h>\n__global__ void k() {}"
-    assert build(code, options=("-Werror=all-warnings",)).entries
+    built = compiler.submit(request("#include <mma.h>\n__global__ void k() {}"))
+    assert built.wait().entries
+    assert not built.diagnostics
