@@ -11,7 +11,7 @@ ACCESSES = """template <class T> __global__ void global(const T* x, T* y, int st
 }
 template <class T> __global__ void shared(T* y, int step, int share) {
     __shared__ T s[1100];
-    for (int i = threadIdx.x; i < 1100; i += 32) s[i] = y[i];
+    for (int i = 0; i < 1088; i += 32) s[i + threadIdx.x] = y[i + threadIdx.x];
     __syncthreads();
     y[threadIdx.x] = s[threadIdx.x / share * step];
 }"""

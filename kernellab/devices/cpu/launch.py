@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from kernellab.devices.contract import Mode
 from kernellab.devices.cpu import faults
+from kernellab.devices.cpu.heat import fuse_hottest
 from kernellab.devices.cpu.memory import host_address
 from kernellab.devices.cpu.native import scheduler
 from kernellab.devices.cpu.native.jit import linker
@@ -86,6 +87,7 @@ def run(scene: Scene, order: BlockOrder, resident: int, mode: Mode) -> None:
                 continue
             if stop == Stop.TICK:
                 machine.fuel = FUEL
+                fuse_hottest(workspace)
                 machine.checking &= machine.clock < LATEST_CLOCK
             elif stop == Stop.SERVICE:
                 services.serve()

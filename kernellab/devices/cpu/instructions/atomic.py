@@ -56,12 +56,15 @@ def atomic(op: Op) -> Value | None:
     space, order = space_of(op), op.option("relaxed", "acquire", "release", "acq_rel")
     op.ignore(*SCOPES, "noftz", "L2::")
     name, type_name = op.choice(*_UPDATES), op.choice(*INTEGERS, *FORMATS)
-    change = _UPDATES[name]
+    change, at = _UPDATES[name], int(op.name == "atom")
+    place = Place.of(op, at, space)
     if format := FORMATS.get(type_name):
 
         def change(old: Value, operand: Value) -> Value:
             # Global memory adds floats in its own unit, which flushes subnormals.
-            flush = format.flush if type_name == "f32" and space != "shared" else lambda value: value
+            def flush(value: Value) -> Value:
+                return select(place.is_shared(), value, format.flush(value)) if type_name == "f32" else value
+
             pairs = zip(format.unpack(old), format.unpack(operand), strict=True)
             results = [flush(_UPDATES[name](flush(a), flush(b))) for a, b in pairs]
             return format.pack(results if format.native else [format.round(x, "rn") for x in results])
@@ -69,9 +72,9 @@ def atomic(op: Op) -> Value | None:
     # Locks are made of exchanges, and often written without the fence that the memory model asks for.
     if order in ("release", "acq_rel") or name in ("cas", "exch"):
         races.release(op.machine)
-    type, at = format.container if format else INTEGERS[type_name], int(op.name == "atom")
+    type = format.container if format else INTEGERS[type_name]
     operands = [op.read(at + 1 + index, type) for index in range(2 if name == "cas" else 1)]
-    found = _update(op, Place.of(op, at, space), type, change, *operands)
+    found = _update(op, place, type, change, *operands)
     return found if at else None
 
 

@@ -157,7 +157,10 @@ class Format(NamedTuple):
         return Type("u", self.bits * self.numbers)
 
     def read(self, op: Op, operand: int, flush: bool = False) -> list[Value]:
-        return [self.flush(x) if flush else x for x in self.unpack(op.read(operand, self.container))]
+        bits = op.read(operand, self.container)
+        if flush and self.bits == 32 and bits.text in op.flushed:
+            return [op.flushed[bits.text]]
+        return [self.flush(x) if flush else x for x in self.unpack(bits)]
 
 
 HALF, BFLOAT, TF32 = Format(5, 10, 16), Format(8, 7, 16), Format(8, 10, 32)

@@ -47,6 +47,7 @@ class Op:
         self.widths = [[int(bits) for bits in shape.split("+")] for shape in shapes.split(",") if shape]
         self._starts = list(itertools.accumulate(map(len, self.widths), initial=HEADER_WORDS))
         self.ip, self.warp, self.machine, self.mask = ip, Ref(Warp, warp), Ref(Machine, machine), mask
+        self.flushed: dict[str, Value] = {}  # results known not to be subnormal, by the name of their bits
 
     @property
     def block(self) -> Ref:
@@ -78,44 +79,53 @@ class Op:
     def type(self) -> Type:
         return TYPES[self.choice(*TYPES)]
 
+    def position(self, operand: int, part: int) -> int:
+        return self._starts[operand % len(self.widths)] + part
+
     def word(self, operand: int, part: int = 0) -> Value:
-        start = self._starts[operand % len(self.widths)]
-        return load(U32, self.ip + 4 * (start + part))
+        return load(U32, self.ip + 4 * self.position(operand, part))
 
     def register(self, operand: int, part: int = 0) -> Value:
         return self.warp.address + self.word(operand, part)
 
+    def held(self, operand: int, part: int) -> Value:
+        bits, address = self.widths[operand][part], self.register(operand, part)
+        return lanes_of(load(U32, address)) if bits == 1 else load(Type("u", bits, 32), address)
+
+    def hold(self, value: Value, part: int, lanes: Value | None) -> None:
+        put_register(self.register(0, part), value, self.mask | self.spare_lanes if lanes is None else lanes)
+
     def read(self, operand: int, type: Type, part: int = 0) -> Value:
         """A register's low bits, as `type`. Registers hold only bits; the instruction gives them a type."""
-        bits, address = self.widths[operand][part], self.register(operand, part)
-        held = lanes_of(load(U32, address)) if bits == 1 else load(Type("u", bits, 32), address)
-        if type == BOOL:
-            return held if bits == 1 else held != 0
-        return held.to(Type("u", type.bits)).view(type)
+        return _resized(self.held(operand, part), type.bits).view(type)
 
     def sources(self, type: Type, count: int) -> list[Value]:
         return [self.read(operand, type) for operand in range(1, count + 1)]
 
     def write(self, value: Value, part: int = 0, lanes: Value | None = None) -> None:
         """Set the destination in the running lanes, or in just `lanes`. A wider register is extended."""
-        bits, address = self.widths[0][part], self.register(0, part)
         value = value if value.type.lanes else value.splat(32)
-        mask = self.mask | self.spare_lanes if lanes is None else lanes
-        if bits == 1:
-            truth = value if value.type.bits == 1 else value != 0
-            store(address, truth.view(U32) & mask | load(U32, address) & ~mask)
-            return
-        held = (value.raw if value.type.kind == "f" else value).to(Type("u", bits))
-        with either(mask == ALL) as (whole, partly):
-            with whole:
-                store(address, held)
-            with partly:
-                blend(address, held, mask)
+        self.hold(_resized(value.raw if value.type.kind == "f" else value, self.widths[0][part]), part, lanes)
 
     def stop(self, why: Stop) -> None:
         """Go back to Python, which finds the instruction at `warp.ip`."""
         self.warp.ip, self.warp.mask = self.ip, self.mask
         finish(why)
+
+
+def _resized(value: Value, bits: int) -> Value:
+    return value != 0 if bits == 1 < value.type.bits else value.to(Type("u", bits))
+
+
+def put_register(address: Value, value: Value, lanes: Value) -> None:
+    if value.type.bits == 1:
+        store(address, value.view(U32) & lanes | load(U32, address) & ~lanes)
+        return
+    with either(lanes == ALL) as (whole, partly):
+        with whole:
+            store(address, value)
+        with partly:
+            blend(address, value, lanes)
 
 
 Meaning = Callable[[Op], Value | None]  # may give the destination's value instead of writing it
@@ -134,9 +144,7 @@ def instruction(*names: str, types: tuple[str, ...] = ()) -> Callable[[Meaning],
     return register
 
 
-@routine(*HANDLER)
-def handler(opcode: str, shapes: str, ip: Value, warp: Value, machine: Value, mask: Value) -> None:
-    op = Op(opcode, shapes, ip, warp, machine, mask)
+def perform(op: Op) -> None:
     fitting = (m for types, m in _FAMILIES.get(op.name, ()) if not types or types.intersection(op.modifiers))
     meaning = next(fitting, None)
     if meaning is None:
@@ -146,4 +154,9 @@ def handler(opcode: str, shapes: str, ip: Value, warp: Value, machine: Value, ma
         raise UnknownFormError
     if result is not None:
         op.write(result)
+
+
+@routine(*HANDLER)
+def handler(opcode: str, shapes: str, ip: Value, warp: Value, machine: Value, mask: Value) -> None:
+    perform(op := Op(opcode, shapes, ip, warp, machine, mask))
     jump(op.following, op.warp, op.machine, mask)

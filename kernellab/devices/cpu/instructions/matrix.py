@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from kernellab.devices.cpu.instructions.formats import FORMATS, ROUNDINGS, rounded
 from kernellab.devices.cpu.instructions.handler import Op, UnknownFormError, instruction
@@ -68,17 +69,15 @@ class Fragment:
         """The row and column of each element: by register, then lane, then place in the register."""
         run = 2 if self.role == "c" else self.per_register  # neighbours that one lane holds
         cells = []
-        for register in range(self.registers):
-            for lane in range(32):
-                for place in range(self.per_register):
-                    tile, within = divmod(register * self.per_register + place, run)
-                    across, along = lane // 4, lane % 4 * run + within
-                    if self.role == "b":
-                        column, row = divmod(tile, self.rows // (4 * run))
-                        cells.append((along + 4 * run * row, across + 8 * column))
-                    else:
-                        column, row = divmod(tile, self.rows // 8)
-                        cells.append((across + 8 * row, along + 4 * run * column))
+        for register, lane, place in product(range(self.registers), range(32), range(self.per_register)):
+            tile, within = divmod(register * self.per_register + place, run)
+            across, along = lane // 4, lane % 4 * run + within
+            if self.role == "b":
+                column, row = divmod(tile, self.rows // (4 * run))
+                cells.append((along + 4 * run * row, across + 8 * column))
+            else:
+                column, row = divmod(tile, self.rows // 8)
+                cells.append((across + 8 * row, along + 4 * run * column))
         return cells
 
     def read(self, op: Op, operand: int, into: Value) -> None:
@@ -105,6 +104,29 @@ class Fragment:
                 above = vector(U32, [32 - self.bits * (place % count + 1) for place in range(32 * count)])
                 values = spread << above >> 32 - self.bits
             store(into + at * values.type.lanes * type.bits // 8, values.to(type))
+
+
+@dataclass(frozen=True)
+class QuadFragment(Fragment):
+    """For Volta's shape, m8n8k4, in which pairs of quads do four products. They are stacked here."""
+
+    by_rows: bool
+
+    @cached_property
+    def cells(self) -> list[tuple[int, int]]:
+        cells = []
+        for register, lane, place in product(range(self.registers), range(32), range(self.per_register)):
+            at, own, half = register * self.per_register + place, lane % 4, lane // 16 * 4
+            if self.role == "a":
+                row, column = (own + half, at) if self.by_rows else (at + half, own)
+            elif self.role == "b":
+                row, column = (own, at + half) if self.by_rows else (at, own + half)
+            elif self.type == "f16":
+                row, column = own + half, at
+            else:
+                row, column = (lane & 1) + (at & 2) + half, (at & 5) + (lane & 2)
+            cells.append((lane // 4 % 4 * self.rows // 4 + row, column))
+        return cells
 
 
 def _rearrange(type: Type, source: Value, target: Value, places: list[int], *, inverse: bool = False) -> None:
@@ -135,18 +157,23 @@ def _fragment(role: str, shape: tuple[int, int, int], type: str) -> Fragment:
 
 def _multiply(op: Op, shape: tuple[int, int, int]) -> None:
     m, n, k = shape
-    op.ignore("row", "col")
+    layouts = op.choice("row", "col"), op.choice("row", "col")
     types = [op.choice(*_BITS), op.choice(*_BITS), op.option(*_BITS), op.option(*_BITS)]
     d_type, *sources = types if types[2] else (types[0], "f16", "f16", types[1])
-    if shape == (8, 8, 4) and d_type != "f64":  # Volta's form, which is four products at once
-        raise UnknownFormError
+    products = 4 if shape == (8, 8, 4) and d_type != "f64" else 1
+    if products == 4:
+        parts: list[Fragment] = [
+            QuadFragment(role, 32 if role != "b" else 16, 4 if role == "a" else 8, name, layout == "row")
+            for role, name, layout in zip("abcc", (*sources, d_type), (*layouts, "", ""), strict=True)
+        ]
+    else:
+        parts = [_fragment(role, shape, name) for role, name in zip("abcc", (*sources, d_type), strict=True)]
     saturate, rounding = op.option("satfinite") if d_type == "s32" else "", op.option(*ROUNDINGS)
     exclusive = sources[0] == "b1" and op.choice("popc") and op.choice("xor", "and") == "xor"
     type = {"f64": F64, "s32": S64 if saturate else S32}.get(d_type, F32)
     size = type.bits // 8
     loose, a, b, c = (op.machine.at("scratch") + _AREA * at for at in range(4))
-    for operand, (role, dense, name) in enumerate(zip("abc", (a, b, c), sources, strict=True), 1):
-        fragment = _fragment(role, shape, name)
+    for operand, (fragment, dense) in enumerate(zip(parts, (a, b, c), strict=False), 1):
         fragment.numbers(op, operand, type, loose)
         _rearrange(type, loose, dense, [row * fragment.columns + column for row, column in fragment.cells])
 
@@ -155,18 +182,23 @@ def _multiply(op: Op, shape: tuple[int, int, int]) -> None:
             return total + (x ^ y if exclusive else x * y)
         return intrinsic("fma" if type == F64 else "fmuladd", x, y, total)
 
-    for row in each(m):
+    for row in each(products * m):
         total = Variable(load(type.times(n), c + row * (n * size)))
         for inner in each(k):
             x = load(type, a + (row * k + inner) * size).splat(n)
             total.value = rounded(
-                op, rounding, step, x, load(type.times(n), b + inner * (n * size)), total.value
+                op,
+                rounding,
+                step,
+                x,
+                load(type.times(n), b + (row / m * k + inner) * (n * size)),
+                total.value,
             )
         result = S32(clamp(total.value, -(2**31), 2**31 - 1)) if saturate else total.value
         if d_type == "f16":
             result = FORMATS["f16"].encode(FORMATS["f16"].round(result, "rn"))
         store(c + row * (n * result.type.bits // 8), result)
-    d = _fragment("c", shape, d_type)
+    d = parts[-1]
     _rearrange(Type("u", d.bits), c, loose, [row * n + column for row, column in d.cells], inverse=True)
     d.write(op, loose)
 

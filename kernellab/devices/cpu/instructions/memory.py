@@ -56,6 +56,10 @@ class Place:
             rest.value &= ~group
             leave_if(rest.value == 0)
 
+    def is_shared(self) -> Value:
+        """Whether the current group's memory is."""
+        return self._op.machine.host - self._op.block.shared < self._op.machine.shared_bytes
+
     def host(self, lane: Value) -> Value:
         return self._op.machine.host + self._op.machine.item("offsets", lane)
 

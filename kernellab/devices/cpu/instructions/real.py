@@ -69,7 +69,10 @@ def arithmetic(op: Op) -> Value:
         else:
             result = rounded(op, rounding, compute, *values)
         results.append(finish(result))
-    return format.pack(results)
+    bits = format.pack(results)
+    if flush and format.bits == 32:
+        op.flushed[bits.text] = results[0]
+    return bits
 
 
 @instruction("abs", "neg", types=REALS)

@@ -144,7 +144,8 @@ class Value:
         """The same bits, as however many of `type` they make."""
         lanes = self.type.bits * (self.type.lanes or 1) // type.bits
         target = type.times(lanes if lanes > 1 else 0)
-        return emit(target, f"bitcast {self} to {target}")
+        same = str(target) == str(self.type)
+        return Value(target, self.text) if same else emit(target, f"bitcast {self} to {target}")
 
     @property
     def raw(self) -> Value:

@@ -10,7 +10,7 @@ from kernellab.devices.cpu.ptx.graph import Access, Atom, BasicBlock, Instructio
 from kernellab.devices.cpu.ptx.syntax import Constant, Negated, Origin, Register
 
 _NO_RESULT = re.compile(
-    r"st\.|red\.|membar|fence|nanosleep|prefetch|pmevent|trap|brkpt|service|copy|copies|wmma\.store|mbarrier\.in"
+    r"st\.|red\.|membar|fence|nanosleep|prefetch|pmevent|trap|brkpt|service|cop(y|ies)\.|wmma\.store|mbarrier\.in"
 )
 
 

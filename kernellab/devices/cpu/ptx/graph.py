@@ -43,6 +43,13 @@ class Instruction:
     accesses: tuple[Access, ...] = ()
 
     @property
+    def shapes(self) -> str:
+        """The width of each register, and 0 for each plain number."""
+        return ",".join(
+            ["+".join(["0" if isinstance(a, int) else str(a.bits) for a in o]) for o in self.operands]
+        )
+
+    @property
     def outputs(self) -> list[Atom]:
         return self.operands[0] if self.writes and self.operands else []
 

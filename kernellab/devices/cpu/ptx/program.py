@@ -11,7 +11,7 @@ import numpy as np
 
 import kernellab.devices.cpu.instructions  # noqa: F401
 from kernellab.compiler.binary import Entry
-from kernellab.devices.cpu.instructions.handler import HEADER_WORDS, UnknownFormError, handler
+from kernellab.devices.cpu.instructions.handler import UnknownFormError, handler
 from kernellab.devices.cpu.native.jit import linker
 from kernellab.devices.cpu.native.state import ALL, IN_FLIGHT, LENIENT, STRONG, TAG_SHIFT, Warp
 from kernellab.devices.cpu.ptx.analysis import forgive_peeks, read_only_arguments
@@ -58,8 +58,11 @@ class Program:
         self.sites: list[Access] = []
         self.specials: dict[Special, int] = {}  # with the line of their first use
         self._instructions = [instruction for block in self.blocks for instruction in block.code]
-        self._pcs: list[int] = []
-        self._assemble()
+        self._pc_of: dict[Instruction, int] = {}
+        self._place_registers(last_uses := _last_uses(self.blocks))
+        self.link(self._assemble(last_uses))
+        self.entry = self._start(kernel.entry)
+        self.unfused = np.ones(len(self.blocks), bool)
 
         described = {(site.origin.line, site.verb): None for site in self.sites}
         self.tagged = [(0, ""), *described]
@@ -81,17 +84,22 @@ class Program:
 
     def line_before(self, pc: int) -> int:
         """Of the barrier or meeting after which waiting lanes will go on at `pc`."""
-        target = next(block for block, start in self._starts.items() if start == pc)
+        target = next(block for block in self.blocks if self._start(block) == pc)
         return next((block for block in self.blocks if target in block.targets), target).code[-1].origin.line
 
     def loop_line(self, pc: int) -> int:
         """Of the branch that closes the innermost loop around `pc`, or else of `pc` itself."""
         for block in self.blocks:
-            ends_later = self._starts[block] >= pc or self.instruction_at(pc) in block.code
+            ends_later = self._pc_of[block.code[-1]] >= pc
             within = block.code[-1].spelling != "call" and block.code[-1].opcode != "meet"
-            if ends_later and within and any(self._starts[target] <= pc for target in block.targets):
+            if ends_later and within and any(self._start(target) <= pc for target in block.targets):
                 return block.code[-1].origin.line
         return self.instruction_at(pc).origin.line
+
+    def words_of(self, instruction: Instruction) -> list[int]:
+        """All but its handler's address."""
+        start = self._pc_of[instruction] // 4
+        return [*map(int, self.code[start + 2 : self.pc_after(4 * start) // 4])]
 
     def _new_place(self, bits: int) -> int:
         size = 4 * bits
@@ -99,65 +107,63 @@ class Program:
         self.warp_bytes = start + size
         return start
 
-    def _assemble(self) -> None:
-        """Short-lived registers share places, which keeps a warp in the cache, and need no masking."""
-        last_uses, places = _last_uses(self.blocks), self.places
+    def _place_registers(self, last_uses: dict[Atom, Instruction]) -> None:
+        """Short-lived registers share places, which keeps a warp in the cache."""
         free: dict[int, list[int]] = defaultdict(list)
-        words: list[int] = [0, 0]  # no block starts at 0
-        forms: dict[str, list[int]] = defaultdict(list)
+        for instruction in self._instructions:
+            atoms = dict.fromkeys(
+                a for operand in instruction.operands for a in operand if not isinstance(a, int)
+            )
+            for atom in atoms:
+                if atom not in self.places:
+                    spare = free[atom.bits] if atom in last_uses else None
+                    self.places[atom] = spare.pop() if spare else self._new_place(atom.bits)
+                    if isinstance(atom, Special):
+                        self.specials[atom] = instruction.origin.line
+            for atom in atoms:
+                if last_uses.get(atom) is instruction:
+                    free[atom.bits].append(self.places[atom])
+        self.warp_bytes = round_up(self.warp_bytes, 64)
+
+    def _assemble(self, last_uses: dict[Atom, Instruction]) -> dict[str, list[Instruction]]:
+        """Write the code, and give the instructions that want each handler."""
+        words, places = [0, 0], self.places  # no block starts at 0
+        forms: dict[str, list[Instruction]] = defaultdict(list)
         jumps: list[tuple[int, BasicBlock]] = []
-        self._starts: dict[BasicBlock, int] = {}
         for number, block in enumerate(self.blocks):
-            self._starts[block] = 4 * len(words)
             for instruction in block.code:
-                start, shapes, ended = len(words), [], []
-                short_lived = all(output in last_uses for output in instruction.outputs)
-                words += [0] * (HEADER_WORDS - 1) + [ALL * short_lived]
-                for operand in instruction.operands:
-                    shapes.append("+".join(["0" if isinstance(a, int) else str(a.bits) for a in operand]))
-                    for atom in operand:
-                        if isinstance(atom, int):
-                            words.append(atom & ALL)
-                            continue
-                        if atom not in places:
-                            spare = free[atom.bits] if atom in last_uses else None
-                            places[atom] = spare.pop() if spare else self._new_place(atom.bits)
-                            if isinstance(atom, Special):
-                                self.specials[atom] = instruction.origin.line
-                        words.append(places[atom])
-                        if last_uses.get(atom) is instruction and atom not in ended:
-                            ended.append(atom)
-                for atom in ended:
-                    free[atom.bits].append(places[atom])
+                self._pc_of[instruction] = 4 * len(words)
+                # Idle lanes have no use for a short-lived register, so writing one needs no mask.
+                words += [0, 0, ALL * all(output in last_uses for output in instruction.outputs)]
+                words += [
+                    a & ALL if isinstance(a, int) else places[a] for o in instruction.operands for a in o
+                ]
                 extra = list(range(len(self.sites), len(self.sites) + len(instruction.accesses)))
                 self.sites += instruction.accesses
                 if instruction is block.code[-1]:
                     jumps += [(len(words) + 2 + at, target) for at, target in enumerate(block.targets)]
                     extra = [number, len(block.code), *[0] * len(block.targets)]
-                if extra:
-                    words += extra
-                    shapes.append("+".join("0" * len(extra)))
-                forms[f"{handler.name} {instruction.opcode} {','.join(shapes)}"].append(start)
-                self._pcs.append(4 * start)
+                words += extra
+                shapes = f"{instruction.shapes},{'+'.join('0' * len(extra))}".strip(",")
+                forms[handler[instruction.opcode, shapes].name].append(instruction)
         for at, target in jumps:
-            words[at] = self._starts[target]
-        self.entry = self._starts[self.kernel.entry]
-        self.warp_bytes = round_up(self.warp_bytes, 64)
-        self.code = np.array(words, np.uint32)
-        self._link(forms)
+            words[at] = self._start(target)
+        self.code, self._pcs = np.array(words, np.uint32), list(self._pc_of.values())
+        return forms
 
-    def _link(self, forms: dict[str, list[int]]) -> None:
-        for name, starts in forms.items():
+    def _start(self, block: BasicBlock) -> int:
+        return self._pc_of[block.code[0]]
+
+    def link(self, forms: dict[str, list[Instruction]]) -> None:
+        """Point instructions at their handlers, by the handlers' names."""
+        for name, [first, *_] in forms.items():
             try:
                 linker().load(name)
             except UnknownFormError:
-                instruction = self.instruction_at(4 * starts[0])
-                raise unsupported(
-                    instruction.spelling or instruction.opcode, instruction.origin.line
-                ) from None
+                raise unsupported(first.spelling or first.opcode, first.origin.line) from None
         addresses = linker().addresses(forms)
-        for name, starts in forms.items():
-            at = np.array(starts)
+        for name, instructions in forms.items():
+            at = np.array([self._pc_of[instruction] for instruction in instructions]) // 4
             self.code[at + 1], self.code[at] = divmod(addresses[name], 1 << 32)
 
     def constants(self) -> np.ndarray:

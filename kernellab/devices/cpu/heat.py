@@ -1,0 +1,41 @@
+"""Compiles the arithmetic of a kernel's hottest blocks, once they have run for long enough to repay it."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from kernellab.devices.cpu.instructions.fusing import fused
+from kernellab.devices.cpu.ptx.graph import Instruction
+from kernellab.devices.cpu.ptx.program import Program
+from kernellab.devices.cpu.ptx.syntax import Constant
+from kernellab.devices.cpu.workspace import Workspace
+
+HOT = 200_000  # visits; fusing an instruction takes about as long as running it this often
+SHORTEST, LONGEST = 4, 100
+
+
+def fuse_hottest(workspace: Workspace) -> None:
+    """One block at a time, so that a timeout or an interrupt never waits long."""
+    program, visits = workspace.program, np.frombuffer(workspace.tallies, np.uint64)[::2]
+    hottest = int(np.argmax(visits * program.unfused))
+    if visits[hottest] < HOT or not program.unfused[hottest]:
+        return
+    program.unfused[hottest] = False
+    for plain, group in itertools.groupby(
+        program.blocks[hottest].code, lambda i: i.writes and not i.accesses
+    ):
+        code = list(group) * plain
+        for start in range(0, len(code) - SHORTEST + 1, LONGEST):
+            run = code[start : start + LONGEST]
+            program.link({_name(program, run): [run[0]]})
+
+
+def _name(program: Program, run: list[Instruction]) -> str:
+    constants = {
+        atom: None for instruction in run for atom in instruction.inputs if isinstance(atom, Constant)
+    }
+    known = ";".join(f"{program.places[atom]}/{atom.bits}/{atom.value}" for atom in constants)
+    steps = (f"{i.opcode}/{i.shapes}/{','.join(map(str, program.words_of(i)))}" for i in run)
+    return fused[known, ";".join(steps)].name
