@@ -261,3 +261,49 @@ def test_each_architecture_s_dialect(arch):
     called = np.array([(2 * (t % 10), t % 10 + 1, fibonacci(t % 10))[t % 3] for t in T])
     expected = 1000 * np.sin(1e6 * (63 - T)) + T % 8 + called * 10000
     np.testing.assert_allclose(ints(body, CALLS, arch=arch), expected, atol=1.1)
+
+
+def test_constant_expressions_in_inline_ptx(device):
+    body = """
+    asm("lop3.b32 %0, %1, 12, 010, (0xf0 & 0xcc) | 0xaa;" : "=r"(y[t]) : "r"(t));
+    asm volatile("red.add.s32 [%0 + 2 * 128], ~-(3 << 4);" :: "l"(y + t) : "memory");
+    """
+    assert ints(body, size=128).tolist() == [*(T & 12 | 8), *[47] * 64]
+
+
+def test_hot_code_gives_the_same_results_and_counts_once_it_is_fused():
+    code = """__global__ void k(const float* x, float* y, int* turns) {
+        int t = blockIdx.x * 32 + threadIdx.x, n = 0;
+        float a = x[t], b = 0;
+        #pragma unroll 1
+        for (; n < 400 + t % 37 && !(a > 1e30f); n++) { float old = a; a = a * x[t] - b * 1e-3f; b = old; }
+        for (int i = 0; i < 300; i++) { a = a * 0.75f + (n >> i % 8 & 1) * x[(t + i) % 64]; n += a > 2; }
+        y[t] = a + b, turns[t] = n;
+    }"""
+    x = np.resize(np.linspace(-1.3, 1.3, 37 * 64, dtype="f4"), 37 * 64 * 100)
+    x[5 :: 37 * 64], x[6 :: 37 * 64] = np.nan, 1e-40
+    kernel, y, turns = kl.RawKernel(code, "k"), np.zeros_like(x), np.zeros(x.size, np.int32)
+    cold = kernel.profile(74, 32, (x, y, turns)).table
+    kernel(7400, 32, (x, y, turns))
+    for result in (y.view(np.int32), turns):  # the first blocks ran before it was hot, and the last after
+        assert (result.reshape(100, -1) == result[: 37 * 64]).all()
+    assert kernel.profile(74, 32, (x, y, turns)).table.equals(cold)
+
+
+def test_a_hot_signed_product_keeps_its_sign():
+    code = """__global__ void k(unsigned short* y, int n) {
+        unsigned long long x = threadIdx.x;
+        unsigned short sum = 0;
+        #pragma unroll 1
+        for (int i = 0; i < n; i++, x += 7) {
+            unsigned short part;
+            asm("{ .reg .b64 w; cvt.s64.s8 w, %1; mul.lo.s64 w, w, 32767; shr.u64 w, w, 17; cvt.u16.u64 %0, w; }"
+                : "=h"(part) : "l"(x));
+            sum = sum + part;
+        }
+        y[threadIdx.x] = sum;
+    }"""
+    y, n = np.zeros(2, np.uint16), 1_000_001
+    kl.RawKernel(code, "k")(1, 2, (y, n))
+    x = (np.arange(2)[:, None] + 7 * np.arange(n)).astype(np.int8).astype(np.int64)
+    assert (y == (x * 32767 >> 17).sum(axis=1).astype(np.uint16)).all()

@@ -23,19 +23,30 @@ def fuse_hottest(workspace: Workspace) -> None:
     if visits[hottest] < HOT or not program.unfused[hottest]:
         return
     program.unfused[hottest] = False
-    for plain, group in itertools.groupby(
-        program.blocks[hottest].code, lambda i: i.writes and not i.accesses
+    block = program.blocks[hottest]
+    *body, last = block.code
+    if (
+        last.opcode == "branch"
+        and block in block.targets
+        and 0 < len(body) < LONGEST
+        and all(map(_is_plain, body))
     ):
+        _fuse(program, block.code, str(block.targets.index(block)))
+        return
+    for plain, group in itertools.groupby(body, _is_plain):
         code = list(group) * plain
         for start in range(0, len(code) - SHORTEST + 1, LONGEST):
-            run = code[start : start + LONGEST]
-            program.link({_name(program, run): [run[0]]})
+            _fuse(program, code[start : start + LONGEST])
 
 
-def _name(program: Program, run: list[Instruction]) -> str:
+def _is_plain(instruction: Instruction) -> bool:
+    return instruction.writes and not instruction.accesses
+
+
+def _fuse(program: Program, run: list[Instruction], way: str = "") -> None:
     constants = {
         atom: None for instruction in run for atom in instruction.inputs if isinstance(atom, Constant)
     }
     known = ";".join(f"{program.places[atom]}/{atom.bits}/{atom.value}" for atom in constants)
-    steps = (f"{i.opcode}/{i.shapes}/{','.join(map(str, program.words_of(i)))}" for i in run)
-    return fused[known, ";".join(steps)].name
+    steps = ";".join(f"{i.opcode}/{program.shapes[i]}/{','.join(map(str, program.words_of(i)))}" for i in run)
+    program.link({fused[known, steps, way].name: run[:1]})

@@ -29,7 +29,7 @@ from kernellab.devices.cpu.native.scheduler import (
 from kernellab.devices.cpu.native.state import LANE, Stop, Tally, blend
 
 
-def _leave_block(op: Op) -> Value:
+def leave_block(op: Op) -> Value:
     """Count the visit, and give the first target."""
     tally = Ref(Tally, op.machine.tallies, op.word(-1, 0))
     tally.visits += 1
@@ -56,12 +56,12 @@ def _first(op: Op, operand: int) -> Value:
 
 @instruction("goto")
 def goto(op: Op) -> None:
-    _go(op, _leave_block(op), op.mask)
+    _go(op, leave_block(op), op.mask)
 
 
 @instruction("branch")
 def branch(op: Op) -> None:
-    yes, no = _leave_block(op), op.word(-1, 3)
+    yes, no = leave_block(op), op.word(-1, 3)
     taken = load(U32, op.register(0)) & op.mask
     with when(taken == op.mask):
         _go(op, yes, op.mask)
@@ -77,7 +77,7 @@ def branch(op: Op) -> None:
 @instruction("poll")
 def poll(op: Op) -> None:
     """Go round a loop that may be waiting for another thread, which must then get its turn."""
-    pc, warp = _leave_block(op), op.warp
+    pc, warp = leave_block(op), op.warp
     warp.patience -= 1
     with when(warp.patience != 0):
         _go(op, pc, op.mask)
@@ -89,7 +89,7 @@ def poll(op: Op) -> None:
 
 @instruction("exit")
 def exit_(op: Op) -> None:
-    _leave_block(op)
+    leave_block(op)
     op.warp.live &= ~op.mask
     with when(op.warp.meeting != 0, rarely=True):
         close_meetings(op.warp, op.machine)
@@ -99,7 +99,7 @@ def exit_(op: Op) -> None:
 @instruction("meet")
 def meet(op: Op) -> None:
     """Post a value for the other lanes, and wait for those in the mask."""
-    pc, warp = _leave_block(op), op.warp
+    pc, warp = leave_block(op), op.warp
     members = op.read(0, U32) | U32(1) << LANE
     if len(op.widths) > 2:
         type = U64 if op.widths[1] == [64] else U32
@@ -117,7 +117,7 @@ def meet(op: Op) -> None:
 @instruction("await")
 def await_barrier(op: Op) -> None:
     """The operands are the barrier's number, the threads it expects (0 for all), its bit for `past`, and a vote."""
-    pc, warp, number = _leave_block(op), op.warp, _first(op, 0) & 15
+    pc, warp, number = leave_block(op), op.warp, _first(op, 0) & 15
     barrier = barrier_of(op.block, number)
     barrier.expected, barrier.mark = _first(op, 1), op.word(2)
     with when((warp.barred != 0) & (warp.barrier != number), rarely=True):

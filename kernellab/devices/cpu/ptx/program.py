@@ -59,6 +59,7 @@ class Program:
         self.specials: dict[Special, int] = {}  # with the line of their first use
         self._instructions = [instruction for block in self.blocks for instruction in block.code]
         self._pc_of: dict[Instruction, int] = {}
+        self.shapes: dict[Instruction, str] = {}
         self._place_registers(last_uses := _last_uses(self.blocks))
         self.link(self._assemble(last_uses))
         self.entry = self._start(kernel.entry)
@@ -144,11 +145,13 @@ class Program:
                     jumps += [(len(words) + 2 + at, target) for at, target in enumerate(block.targets)]
                     extra = [number, len(block.code), *[0] * len(block.targets)]
                 words += extra
-                shapes = f"{instruction.shapes},{'+'.join('0' * len(extra))}".strip(",")
+                shapes = self.shapes[instruction] = (
+                    f"{instruction.shapes},{'+'.join('0' * len(extra))}".strip(",")
+                )
                 forms[handler[instruction.opcode, shapes].name].append(instruction)
         for at, target in jumps:
             words[at] = self._start(target)
-        self.code, self._pcs = np.array(words, np.uint32), list(self._pc_of.values())
+        self.code, self._pcs = np.array(words, np.uint32), [*self._pc_of.values(), 4 * len(words)]
         return forms
 
     def _start(self, block: BasicBlock) -> int:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import math
+import operator
 import re
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -39,14 +42,39 @@ _STATEMENT = re.compile(
     rf"\s*(?:(?P<brace>[{{}};])|\.loc\s(?P<loc>.*)|(?P<label>{_NAME})\s*:(?!:)|"
     rf"(?:@\s*(?P<guard>!?\s*{_NAME})\s+)?(?P<opcode>\.?\w+(?:\s*\.[\w:]+)*)\s*(?P<rest>[^;]*);)"
 )
-_OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\]|\([^)]*\)|[^,\s][^,]*")
-_SUM = re.compile(r"\s*(?:generic\()?([^\s+)-]+)\)?\s*(?:\+?\s*(-?\s*\w+)\s*)?")
+_OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\]|\(\s*(?:[A-Za-z_$%][^)]*)?\)|[^,\s][^,]*")
+_NUMERIC = "-~(0123456789"  # what a constant may start with
+_SUM = re.compile(r"\s*(?:generic\()?([^\s+)-]+)\)?\s*(?:(?:\+|(?=-))(.+))?")
+_OPERATORS: dict[type, Callable[..., int]] = {
+    ast.USub: operator.neg,
+    ast.Invert: operator.invert,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.LShift: lambda a, b: a << b % 64,
+    ast.RShift: operator.rshift,
+}
 _LIBRARY = re.compile(r"/(cub|thrust|cuda/std)/|/cooperative_groups")
 
 
 def integer(text: str) -> int:
-    digits = text.replace(" ", "").rstrip("uU")
-    return int(digits, 8 if re.fullmatch(r"-?0\d+", digits) else 0)
+    """A literal, or the sums, products and bit operations of some, which macros leave in inline assembly."""
+    python = re.sub(r"\b0(?=\d)", "0o", text.strip()).replace("U", "").replace("u", "")
+
+    def value(node: ast.expr) -> int:
+        match node:
+            case ast.Constant(int(literal)):
+                return literal
+            case ast.UnaryOp(op, a) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](value(a))
+            case ast.BinOp(a, op, b) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](value(a), value(b))
+        raise ValueError(text)
+
+    return int(python) if python.isdigit() else value(ast.parse(python, mode="eval").body)
 
 
 def number(text: str, bits: int) -> Constant:
@@ -120,7 +148,7 @@ class Ptx:
         for item in re.findall(r"[^\s,{}][^,{}]*", variable.initialiser):
             if masked := re.fullmatch(r"(0[xX]\w+)\((.*)\)\s*", item):
                 items.append((self._symbol(masked[2]), int(masked[1], 16).bit_length() // 8 - 1))
-            elif item[0] in "-0123456789":
+            elif item[0] in _NUMERIC:
                 items.append(number(item.strip(), 8 * variable.item_size))
             else:
                 items.append(self._symbol(item))
@@ -236,13 +264,13 @@ class _BodyReader:
         try:
             operands = [self._operand(text, bits) for text in _OPERAND.findall(found["rest"])]
             guard = self._term(found["guard"], bits) if found["guard"] else None
-        except (ValueError, OverflowError):
+        except (ValueError, OverflowError, SyntaxError):
             raise unsupported(opcode, origin.line) from None
         assert guard is None or isinstance(guard, Register | Negated)
         return Statement(opcode, operands, origin, guard)
 
     def _operand(self, text: str, bits: int) -> list[Term]:
-        if text[0] in "{(":
+        if text[0] == "{" or re.match(r"\(\s*[A-Za-z_$%)]", text):
             return [self._term(part, bits) for part in text[1:-1].split(",") if part.strip()]
         if text[0] == "[":
             found = _SUM.fullmatch(text[1:-1])
@@ -250,11 +278,11 @@ class _BodyReader:
             if not (found and isinstance(base, Register | Constant | Symbol)):
                 raise ValueError(text)
             return [Address(base, integer(found[2]) if found[2] else 0)]
-        return [self._term(part, bits) for part in text.split("|")]
+        return [self._term(part, bits) for part in ([text] if text[0] in _NUMERIC else text.split("|"))]
 
     def _term(self, text: str, bits: int) -> Term:
         text = text.strip()
-        if text[0] in "-0123456789":
+        if text[0] in _NUMERIC:
             return number(text, bits)
         for scope in self._scopes:
             if term := scope.names.get(text):
