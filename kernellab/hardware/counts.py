@@ -10,7 +10,7 @@ SECTOR = 32  # bytes: the unit in which global memory moves
 
 @dataclass(frozen=True)
 class Request:
-    """One warp's access. `cost` is in sectors, or for shared memory in passes, and `ideal` the least it could be."""
+    """One warp's access. `cost` is in sectors, or passes of shared memory, and `ideal` its least."""
 
     space: str  # "global" or "shared"
     verb: str  # "read", "wrote" or "updated"

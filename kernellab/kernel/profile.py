@@ -36,7 +36,7 @@ class Profile:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row for each line that ran. `active_lanes` is the mean of 32, and `bank_conflicts` the extra passes.
+        """A row for each line that ran. `active_lanes` is a mean, and `bank_conflicts` the extra passes.
 
         >>> half = kl.RawKernel("__global__ void k(float* y) { y[threadIdx.x] = 1; }", "k")
         >>> half.profile(1, 16, (np.zeros(16, np.float32),)).table.active_lanes.tolist()

@@ -95,7 +95,8 @@ def _caption(picture: Picture) -> str:
     unit = ("pass", "passes") if picture.space == "shared" else ("sector", "sectors")
     what = (
         f"Line {picture.line}: {active} of one warp's threads {picture.verb} {picture.size} "
-        f"byte{'s' * (picture.size > 1)} each of {picture.space} memory in {picture.cost} {unit[picture.cost > 1]}"
+        f"byte{'s' * (picture.size > 1)} each of {picture.space} memory "
+        f"in {picture.cost} {unit[picture.cost > 1]}"
     )
     if picture.cost <= picture.ideal:
         return f"{what}, the fewest possible."

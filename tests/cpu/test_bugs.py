@@ -168,7 +168,8 @@ def test_shared_races_name_both_lines(case):
 def test_a_missing_barrier_is_found_even_when_the_data_hides_it():
     body = (
         SHARED
-        + "int sum = 0; for (int i = 0; i < n; i++) { s[t] = 1; __syncthreads(); sum += s[63 - t]; } y[t] = sum;"
+        + "int sum = 0; for (int i = 0; i < n; i++) { s[t] = 1; __syncthreads(); sum += s[t ^ 63]; }"
+        + "y[t] = sum;"
     )
     assert kernel_of(body).trial(1, 64, (np.zeros(64, np.int32), 3)).status == "race"
 

@@ -77,7 +77,8 @@ def test_one_pointer_may_lead_each_lane_to_another_space(device):
     __constant__ int fixed[64] = {7, 8, 9, 10};
     __device__ int kept[64] = {1, 2, 3, 4, 5};
     __device__ __noinline__ int look(const int* p) {
-        return *p + 1000 * __isShared(p) + 2000 * __isLocal(p) + 3000 * __isConstant(p) + 4000 * __isGlobal(p);
+        return *p + 1000 * __isShared(p) + 2000 * __isLocal(p)
+            + 3000 * __isConstant(p) + 4000 * __isGlobal(p);
     }"""
     body = """
     __shared__ int s[64];
@@ -195,7 +196,8 @@ def test_the_heap_outlives_a_call_and_runs_out(device):
 
 FORMATS = [
     ("%d|%5d|%-5d|%05d|%+d|% d|%.3d|%.0d", "-1, 22, 33, -44, 5, 6, 7, 0", [-1, 22, 33, -44, 5, 6, 7, 0]),
-    ("%u|%x|%#X|%o|%#o|%#x|%hd|%c|%%", "-1, 255, 255, 8, 8, 0, 70000, 65", [-1, 255, 255, 8, 8, 0, 70000, 65]),
+    ("%u|%x|%#X|%o|%#o|%#x|%hd|%c|%%", "-1, 255, 255, 8, 8, 0, 70000, 65",
+     [-1, 255, 255, 8, 8, 0, 70000, 65]),
     ("%d|%lld|%llx", "1, -(1ll << 40), ~0ull", [1, ctypes.c_int64(-(1 << 40)), ctypes.c_int64(-1)]),
     ("%f|%8.2f|%e|%g|%G|%08.1f|%f|%a", "1.5f, -2.25, 1e10, 1e-5, 1e20, -1.0, 1 / 0.0, 0.75",
      [ctypes.c_double(x) for x in (1.5, -2.25, 1e10, 1e-5, 1e20, -1.0, np.inf, 0.75)]),
@@ -297,7 +299,8 @@ def test_a_hot_signed_product_keeps_its_sign():
         #pragma unroll 1
         for (int i = 0; i < n; i++, x += 7) {
             unsigned short part;
-            asm("{ .reg .b64 w; cvt.s64.s8 w, %1; mul.lo.s64 w, w, 32767; shr.u64 w, w, 17; cvt.u16.u64 %0, w; }"
+            asm("{ .reg .b64 w; cvt.s64.s8 w, %1; mul.lo.s64 w, w, 32767;"
+                "shr.u64 w, w, 17; cvt.u16.u64 %0, w; }"
                 : "=h"(part) : "l"(x));
             sum = sum + part;
         }

@@ -80,32 +80,39 @@ MMA = r"""#include <cuda_fp16.h>
     WORD(a + g * K + t * K / 8 + K / 2), WORD(a + (g + 8) * K + t * K / 8 + K / 2), \
     WORD(b + g * K + t * K / 8), WORD(b + g * K + t * K / 8 + K / 2)
 __global__ void halves(const half* a, const half* b, float* c) {
-    LANE; asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32" OPERANDS : SUMS("f") : FRAGMENTS(16));
+    LANE;
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32" OPERANDS : SUMS("f") : FRAGMENTS(16));
 }
 __global__ void floats(const float* a, const float* b, float* c) {
-    LANE; asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32" OPERANDS : SUMS("f") : FRAGMENTS(8));
+    LANE;
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32" OPERANDS : SUMS("f") : FRAGMENTS(8));
 }
 __global__ void bytes(const signed char* a, const signed char* b, int* c) {
-    LANE; asm("mma.sync.aligned.m16n8k32.row.col.satfinite.s32.s8.s8.s32" OPERANDS : SUMS("r") : FRAGMENTS(32));
+    LANE;
+    asm("mma.sync.aligned.m16n8k32.row.col.satfinite.s32.s8.s8.s32" OPERANDS : SUMS("r") : FRAGMENTS(32));
 }
 __global__ void nibbles(const unsigned char* a, const unsigned char* b, int* c) {
-    LANE; asm("mma.sync.aligned.m16n8k64.row.col.s32.u4.u4.s32" OPERANDS : SUMS("r") : FRAGMENTS(32));
+    LANE;
+    asm("mma.sync.aligned.m16n8k64.row.col.s32.u4.u4.s32" OPERANDS : SUMS("r") : FRAGMENTS(32));
 }
 __global__ void bits(const unsigned char* a, const unsigned char* b, int* c) {
-    LANE; asm("mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32.and.popc" OPERANDS : SUMS("r") : FRAGMENTS(32));
+    LANE;
+    asm("mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32.and.popc" OPERANDS : SUMS("r") : FRAGMENTS(32));
 }
 __device__ unsigned shared(const void* p) { return __cvta_generic_to_shared(p); }
 __global__ void pipeline(const half* a, const half* b, float* c, int b_bytes) {
     __shared__ alignas(16) half sa[16][16], sb[16][8];
     LANE, lane = threadIdx.x;
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(shared(*sa + 8 * lane)), "l"(a + 8 * lane));
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+                 :: "r"(shared(*sa + 8 * lane)), "l"(a + 8 * lane));
     asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;"
                  :: "r"(shared(*sb + 4 * lane)), "l"(b + 4 * lane), "r"(max(0, min(8, b_bytes - 8 * lane))));
     asm volatile("cp.async.commit_group; cp.async.wait_group 0;" ::: "memory");
     __syncthreads();
     unsigned x[4], y[2];
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3]) : "r"(shared(&sa[lane % 16][lane / 16 * 8])));
+                 : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])
+                 : "r"(shared(&sa[lane % 16][lane / 16 * 8])));
     asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0,%1}, [%2];"
                  : "=r"(y[0]), "=r"(y[1]) : "r"(shared(sb[lane])));
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32" OPERANDS

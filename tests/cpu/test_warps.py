@@ -46,7 +46,8 @@ WARP_CASES = {
     ),
     "active": ("if (lane < 5) y[t] = __activemask();", 31 * (LANE < 5)),
     "across branches": (
-        "if (t & 1) y[t] = 2 * __shfl_xor_sync(~0u, t + 100, 1); else y[t] = -__shfl_sync(~0u, t * t, lane + 1);",
+        "if (t & 1) y[t] = 2 * __shfl_xor_sync(~0u, t + 100, 1);"
+        "else y[t] = -__shfl_sync(~0u, t * t, lane + 1);",
         np.where(T & 1, 2 * (T - 1) ** 2, -(T + 101)),
     ),
     "twice across branches": (
@@ -62,11 +63,13 @@ WARP_CASES = {
     "some have returned": ("if (lane >= 8) return; y[t] = __popc(__ballot_sync(~0u, 1));", 8 * (LANE < 8)),
     "syncwarp across branches": (
         """__shared__ int s[64];
-        if (t & 1) { s[t] = t; __syncwarp(); y[t] = s[t - 1]; } else { s[t] = -t; __syncwarp(); y[t] = 2 * s[t + 1]; }""",
+        if (t & 1) { s[t] = t; __syncwarp(); y[t] = s[t - 1]; }
+        else { s[t] = -t; __syncwarp(); y[t] = 2 * s[t + 1]; }""",
         np.where(T & 1, 1 - T, 2 * T + 2),
     ),
     "barrier votes": (
-        "y[t] = __syncthreads_count(t % 3 == 0) + 100 * __syncthreads_and(t < 63) + 1000 * __syncthreads_or(t == 63);",
+        "y[t] = __syncthreads_count(t % 3 == 0) + 100 * __syncthreads_and(t < 63)"
+        "+ 1000 * __syncthreads_or(t == 63);",
         1022 + 0 * T,
     ),
     "named barriers": (
@@ -243,7 +246,6 @@ def test_asynchronous_copies_and_barrier_objects(device):
 
 
 CUB = """#include <cub/cub.cuh>
-#include <cub/block/block_store.cuh>
 using namespace cub;
 #define KERNEL(name, ...) __global__ void name(const int* x, int* y) { \\
     using Tool = __VA_ARGS__; __shared__ typename Tool::TempStorage room[4]; \\
@@ -258,7 +260,8 @@ KERNEL(warp_scans, BlockScan<int, 128, BLOCK_SCAN_WARP_SCANS>) Tool(*room).Inclu
 KERNEL(exchange, BlockExchange<int, 128, 4>) Tool(*room).BlockedToStriped(v, v); END
 KERNEL(load, BlockLoad<int, 128, 4, BLOCK_LOAD_WARP_TRANSPOSE>) Tool(*room).Load(x, v, 300, -1); END
 KERNEL(reduce, BlockReduce<int, 128>) int sum = Tool(*room).Sum(v); if (!t) *y = sum; }
-KERNEL(raking, BlockReduce<int, 128, BLOCK_REDUCE_RAKING>) int sum = Tool(*room).Sum(v[0], 77); if (!t) *y = sum; }
+KERNEL(raking, BlockReduce<int, 128, BLOCK_REDUCE_RAKING>)
+    int sum = Tool(*room).Sum(v[0], 77); if (!t) *y = sum; }
 KERNEL(odd_warp, WarpReduce<int, 7>) if (t < 7) { int sum = Tool(*room).Sum(v[0]); if (!t) *y = sum; } }
 KERNEL(histogram, BlockHistogram<int, 128, 4, 256>) __shared__ int bins[256];
     for (int& item : v) item &= 255;

@@ -73,7 +73,7 @@ class CpuModule:
         if mode.cooperative or Special("envreg1") in program.specials:
             if (blocks := geometry.blocks) > resident:
                 raise LaunchError(
-                    f"a cooperative launch needs all its {blocks} blocks resident, but only {resident} fit on "
+                    f"a cooperative launch needs all {blocks} blocks resident, but only {resident} fit on "
                     f"the {gpu.name}. Use fewer blocks, and a grid-stride loop."
                 )
             space.bind(GRID_SYNC, zeros(8))

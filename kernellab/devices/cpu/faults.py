@@ -23,7 +23,8 @@ def explain(scene: Scene, stop: Stop) -> KernelFault:
         return fault(scene, scene.workspace.machine.fault_lane, _bad_access(scene))
     running, opcode = lanes(scene.warp.mask), scene.workspace.program.instruction_at(scene.pc).opcode
     if stop == Stop.PARTIAL_WARP:
-        what = f"reached {opcode.split('.')[0]} with {len(running)} of its warp's 32 threads. All must run it together."
+        name = opcode.partition(".")[0]
+        what = f"reached {name} with {len(running)} of its warp's 32 threads. All must run it together."
     elif opcode == "trap.pointer":
         what = "called a pointer that leads to no function of that type."
     else:
@@ -66,9 +67,10 @@ def _bad_access(scene: Scene) -> str:
     offset, element = address - array.start, _element(array, address, size)
     if offset < 0 or offset + size > array.size:
         unit = _unit(array, address, size)
-        has = f"{array.name if unit else 'it'} has {_count(array.size // (unit or 1), 'element' if unit else 'byte')}"
+        length = _count(array.size // unit, "element") if unit else _count(array.size, "byte")
+        has = f"{array.name if unit else 'it'} has {length}"
         if number == state.SHARED and (address & state.ALL) >> state.ARRAY_SHIFT == 0:
-            return f"{verb} {element}; {has}. It is dynamic shared memory, so its size is the launch's shared_mem."
+            return f"{verb} {element}; {has}. It is dynamic shared memory: pass a larger shared_mem."
         return f"{verb} {element}; {has}. Check the index against the array's size."
     if address % size:
         return (
@@ -161,9 +163,11 @@ def _race(scene: Scene, hazard: Hazard) -> Race:
     elif first_verb == verb == "wrote" and first_line == line:
         advice = "Let one thread write it, or use an atomic."
     else:
-        advice = f"Put {'__syncwarp() or ' * ((first ^ second) < 32)}__syncthreads() between them, or use an atomic."
+        barriers = "__syncwarp() or __syncthreads()" if (first ^ second) < 32 else "__syncthreads()"
+        advice = f"Put {barriers} between them, or use an atomic."
     return Race(
-        f"race on {'shared ' * shared}{element}: {scene.thread(first)} {first_verb} it on line {first_line}, and "
+        f"race on {'shared ' * shared}{element}: "
+        f"{scene.thread(first)} {first_verb} it on line {first_line}, and "
         f"{scene.thread(second)} {verb} it on line {line}, with no barrier between. {advice}",
         line,
     )

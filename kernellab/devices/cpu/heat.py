@@ -18,7 +18,7 @@ SHORTEST, LONGEST = 4, 100
 
 def fuse_hottest(workspace: Workspace) -> None:
     """One block at a time, so that a timeout or an interrupt never waits long."""
-    program, visits = workspace.program, np.frombuffer(workspace.tallies, np.uint64)[::2]
+    program, visits = workspace.program, np.asarray(workspace.tallies)["visits"]
     hottest = int(np.argmax(visits * program.unfused))
     if visits[hottest] < HOT or not program.unfused[hottest]:
         return

@@ -56,7 +56,7 @@ class BlockOrder:
         return np.stack([turn % x, turn // x % y, turn // (x * y)], axis=1).astype(np.uint32)
 
     def _sample(self, turn: NDArray[np.int64], total: int) -> NDArray[np.int64]:
-        """One block from each equal share of the grid. Even steps could fall on one column, or the diagonal."""
+        """A block from each equal share of the grid. Even steps could all fall in one column."""
         share, extra = divmod(total, self.count)
         start = turn * share + turn * extra // self.count
         jitter = (turn * 0.6180339887498949 % 1 * share).astype(np.int64)

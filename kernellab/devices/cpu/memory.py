@@ -22,7 +22,7 @@ Record = TypeVar("Record", bound=ctypes.Structure)
 
 
 def zeros(size: int, *, dense: bool = False) -> Bytes:
-    """Aligned memory that costs nothing until it is touched. If most of it will be, say that it is `dense`."""
+    """Aligned memory that costs nothing until it is touched. It is `dense` if most of it will be."""
     if size < 1 << 16:
         spare = np.zeros(size + ALIGNMENT, np.uint8)
         return spare[-host_address(spare) % ALIGNMENT :][:size]

@@ -116,7 +116,7 @@ def meet(op: Op) -> None:
 
 @instruction("await")
 def await_barrier(op: Op) -> None:
-    """The operands are the barrier's number, the threads it expects (0 for all), its bit for `past`, and a vote."""
+    """Takes the barrier's number, the threads it expects (0 for all), its bit for `past`, and a vote."""
     pc, warp, number = leave_block(op), op.warp, _first(op, 0) & 15
     barrier = barrier_of(op.block, number)
     barrier.expected, barrier.mark = _first(op, 1), op.word(2)

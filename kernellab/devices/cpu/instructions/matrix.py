@@ -204,7 +204,7 @@ def _multiply(op: Op, shape: tuple[int, int, int]) -> None:
 
 
 def _transfer(op: Op, shape: tuple[int, int, int], loads: bool) -> None:
-    """A tile moves in pieces of up to 16 bytes, one for each lane, going down its lines as `ldmatrix` does."""
+    """A tile moves in pieces of up to 16 bytes, one a lane, going down its lines as `ldmatrix` does."""
     space, by_rows = space_of(op), op.choice("row", "col") == "row"
     fragment = _fragment(op.choice("a", "b", "c", "d").replace("d", "c"), shape, op.choice(*_BITS))
     lines, length = (fragment.rows, fragment.columns)[:: 1 if by_rows else -1]

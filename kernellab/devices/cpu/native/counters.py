@@ -70,7 +70,7 @@ def _keep_if_worst(site: Ref, addresses: Value, lanes: Value) -> None:
 
 
 def _lanes_per_phase(size: Value, addresses: Value, lanes: Value) -> Value:
-    """A pass moves 128 bytes, so wide accesses take turns. Neighbours that share an address halve the turns."""
+    """A pass moves 128 bytes, so wide accesses take turns. Lanes that pair up halve the turns."""
     pairs_up = []
     for step in (1, 2):
         partners = [lane ^ step for lane in range(32)]

@@ -161,7 +161,7 @@ class _Cells:
         return stamp < self._stale
 
     def distance(self, earlier: Value, now: Value) -> Value:
-        """0 if `earlier` plainly cannot race with `now`. Otherwise larger for a thread that is further away."""
+        """0 if `earlier` plainly cannot race with `now`. Otherwise larger for a thread further away."""
         apart = U32(earlier ^ now)
         return select((earlier == 0) | (earlier < self._horizon) & (apart <= self._reach), 0, apart)
 

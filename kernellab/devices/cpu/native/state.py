@@ -1,9 +1,9 @@
 """The state of a launch, as both Python and the native code see it.
 
-A device address is an allocation's number in the top 20 bits, and a place near the middle of the rest. A stray
-pointer therefore still names the array that it left, and never reaches host memory. Shared and local memory
-each have one number, and divide its low 32 bits among their arrays in the same way. A local address also
-holds the call depth, above those 32 bits.
+A device address is an allocation's number in the top 20 bits, and a place near the middle of the rest. A
+stray pointer therefore still names the array that it left, and never reaches host memory. Shared and local
+memory each have one number, and divide its low 32 bits among their arrays in the same way. A local address
+also holds the call depth, above those 32 bits.
 """
 
 from ctypes import Structure, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
@@ -130,8 +130,8 @@ class Warp(Structure):
 
     _fields_ = _fields(
         u64="posted64*32 ip local copies",
-        u32="posted32*32 mask live ready next parked meeting barred barrier passing patience thread synced present "
-        "copies_start copies_end pcs*32 members*32 commits*32 clocks*1024",
+        u32="posted32*32 mask live ready next parked meeting barred barrier passing patience thread synced "
+        "present copies_start copies_end pcs*32 members*32 commits*32 clocks*1024",
     )
 
 
@@ -154,8 +154,8 @@ class Machine(Structure):
         u64="code block warp host parameters allocations allocation_count locals frame_bytes warp_bytes "
         "queue queue_end tags tallies sites journal hazards refine l1 l2 l2_mask l2_sectors dram_sectors "
         "fault_address cycles",
-        u32="grid*3 entry warp_count array_count local_count depth_limit shared_bytes serial order clock changed "
-        "checking thorough measuring muted deferred hazard_count fault_lane fault_size fault_site "
+        u32="grid*3 entry warp_count array_count local_count depth_limit shared_bytes serial order clock "
+        "changed checking thorough measuring muted deferred hazard_count fault_lane fault_size fault_site "
         f"released*{RELEASE_SLOTS}",
     )
 

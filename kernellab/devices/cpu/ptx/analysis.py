@@ -21,7 +21,7 @@ def forgive_peeks(blocks: list[BasicBlock]) -> None:
         root, start = aliases.get(base, (base, 0))
         return (0, root.value + start + offset) if isinstance(root, Constant) else (root, start + offset)
 
-    for instruction, block in ((instruction, block) for block in blocks for instruction in block.code):
+    for instruction, block in ((i, b) for b in blocks for i in b.code):
         match instruction.opcode.partition(".")[0], instruction.operands:
             case "await", _:
                 peeks.clear()

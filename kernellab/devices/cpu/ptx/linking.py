@@ -58,7 +58,7 @@ class Linked:
         self.blocks = sorted(ordered, key=lambda block: block not in stubs)
 
     def _body(self, name: str, line: int) -> Body:
-        """A function from a header is copied for each line that calls it, and its work is put on that line."""
+        """A function from a header is copied for each line that calls it, and belongs to that line."""
         if not self._ptx.defines(name):
             raise unsupported(name, line)
         if body := self._bodies.get((name, 0)) or self._bodies.get((name, line)):
