@@ -310,3 +310,22 @@ def test_a_hot_signed_product_keeps_its_sign():
     kl.RawKernel(code, "k")(1, 2, (y, n))
     x = (np.arange(2)[:, None] + 7 * np.arange(n)).astype(np.int8).astype(np.int64)
     assert (y == (x * 32767 >> 17).sum(axis=1).astype(np.uint16)).all()
+
+
+def test_a_function_pointer_outlives_a_recursive_call(device):
+    before = """__device__ __noinline__ int walk(int n, int turns) {
+        int (*step)(int) = n & 1 ? twice : next;
+        int v = 1;
+        #pragma unroll 1
+        for (int i = 0; i < turns; i++) v = step(n ? v + walk(n - 1, turns) : v);
+        return v;
+    }"""
+
+    def walk(n):
+        v = 1
+        for _ in range(2):
+            v += walk(n - 1) if n else 0
+            v = 2 * v if n & 1 else v + 1
+        return v
+
+    assert ints("y[t] = walk(t % 4, y[t] + 2);", CALLS + before).tolist() == [walk(t % 4) for t in T]

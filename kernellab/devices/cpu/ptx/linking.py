@@ -148,4 +148,5 @@ def _lasting_registers(body: Body) -> list[Register]:
         for block in body.blocks
         for atom in dict.fromkeys(a for i in block.code for operand in i.operands for a in operand)
     )
+    uses.update(call.callee for call in body.calls if isinstance(call.callee, Register))
     return [atom for atom, count in uses.items() if count > 1 and isinstance(atom, Register) and atom.name]

@@ -262,7 +262,10 @@ class _BodyReader:
         opcode = "".join(found["opcode"].split())
         bits = _literal_bits(opcode)
         try:
-            operands = [self._operand(text, bits) for text in _OPERAND.findall(found["rest"])]
+            texts = _OPERAND.findall(found["rest"])
+            operands = [self._operand(text, bits) for text in texts]
+            if opcode.startswith("slct"):  # its last operand has a type of its own
+                operands[-1] = self._operand(texts[-1], 32)
             guard = self._term(found["guard"], bits) if found["guard"] else None
         except (ValueError, OverflowError, SyntaxError):
             raise unsupported(opcode, origin.line) from None
