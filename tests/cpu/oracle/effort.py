@@ -7,6 +7,10 @@ import hypothesis
 from hypothesis import strategies
 
 EFFORT = int(os.environ.get("KERNELLAB_TEST_EFFORT", "1"))
+# Made of bits, since Hypothesis mixes the package's literals into integers: any edit would change the cases.
+SEEDS = strategies.tuples(*[strategies.booleans()] * 32).map(
+    lambda bits: sum(bit << place for place, bit in enumerate(bits))
+)
 
 
 def seeded(examples):
@@ -22,7 +26,7 @@ def seeded(examples):
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    return lambda test: settings(hypothesis.given(seed=strategies.integers(0, 2**64 - 1))(test))
+    return lambda test: settings(hypothesis.given(seed=SEEDS)(test))
 
 
 def some(items, count):

@@ -126,6 +126,7 @@ def selections():
         yield ptx(f"slct.{name}.s32", kind, (kind, kind, S32), partial(by_sign, False))
         yield ptx(f"slct.{name}.f32", kind, (kind, kind, F32), partial(by_sign, False))
         yield ptx(f"slct.ftz.{name}.f32", kind, (kind, kind, F32), partial(by_sign, True))
+        yield ptx(f"slct.{name}.f32 %0, %1, %2, 0fBF800000;", kind, (kind, kind), lambda a, b: b)
 
 
 FAMILIES = {forms.__name__: Family(forms()) for forms in (predicates, joined_predicates, values, selections)}

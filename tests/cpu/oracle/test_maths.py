@@ -17,7 +17,7 @@ from tests.cpu.oracle.references import always, rounded, to_integral
 from tests.cpu.oracle.values import F32, F64, S32, S64, Limited, between, inf, is_negative, nan
 
 mp = mpmath.mp.clone()
-mp.prec = 100
+mp.prec = 160
 ROWS = 70
 
 

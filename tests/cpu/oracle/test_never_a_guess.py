@@ -112,4 +112,5 @@ FORMS = {
 )
 def test_right_or_refused(device, since, form):
     with contextlib.suppress(kl.UnsupportedError):
-        Family([form]).check(1, since=since)
+        for seed in (0, 1):
+            Family([form]).check(seed, since=since)

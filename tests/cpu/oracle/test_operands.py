@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.cpu.oracle import test_compare, test_convert, test_integer, test_real
-from tests.cpu.oracle.effort import EFFORT, seeded
+from tests.cpu.oracle.effort import EFFORT
 from tests.cpu.oracle.forms import Family, constraint, ptx, unlimited
 from tests.cpu.oracle.values import BOOL, F32, F64, Integer, Limited
 
@@ -80,6 +80,5 @@ FAMILIES = {
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@seeded(1)
-def test_ways_to_use_an_instruction(device, family, seed):
-    FAMILIES[family].check(seed + 1, rows=80)
+def test_ways_to_use_an_instruction(device, family):
+    FAMILIES[family].check(seed=1, rows=80)

@@ -90,3 +90,22 @@ def test_long_loops_compute_what_the_host_does(device, tmp_path_factory, seed):
     x = np.random.default_rng(seed).integers(0, 2**64, 32, np.uint64)
     wanted, _ = on_host(text, x, tmp_path_factory.mktemp("host"), "-O1")
     np.testing.assert_array_equal(on_device(text, x, (), None)[0], wanted)
+
+
+POINTER_KEPT_ACROSS_RECURSION = """
+typedef unsigned u32; typedef unsigned long long u64;
+DEVICE NOINLINE u64 triple(u64 x) { return 3 * x; }
+DEVICE NOINLINE u64 flip(u64 x) { return ~x; }
+DEVICE NOINLINE u64 walk(u64 x, int fuel) {
+    auto step = x >> 40 & 1 ? triple : flip;
+    _Pragma("unroll 1") for (u32 n = x % 3; fuel > 0 && n > 0; n--) x = step(walk(x * x + n, fuel - 1));
+    return x;
+}
+DEVICE u64 run(u64 x, u32*) { return walk(x, 3); }
+"""
+
+
+def test_a_function_pointer_outlasts_a_recursive_call(device, tmp_path):
+    x = np.random.default_rng(0).integers(0, 2**64, BLOCK, np.uint64)
+    wanted, _ = on_host(POINTER_KEPT_ACROSS_RECURSION, x, tmp_path, "-O0")
+    np.testing.assert_array_equal(on_device(POINTER_KEPT_ACROSS_RECURSION, x, (), None)[0], wanted)
