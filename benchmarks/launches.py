@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 from harness import heading, medians, row, seconds
-from kernellab.devices.cpu import CpuDevice
 
 import kernellab as kl
 from kernellab.devices.contract import Mode, Pointer
+from kernellab.devices.cpu import CpuDevice
 from kernellab.workers import running
 
 SOURCE = "__global__ void add(const float* x, float* y) { y[threadIdx.x] += x[threadIdx.x]; }"
