@@ -23,6 +23,14 @@ def dtype_named(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+def float_limits(dtype: np.dtype[Any]) -> Any:
+    if dtype.isbuiltin == 1:  # ml_dtypes knows these too, but is slow to load
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)
+
+
 @dataclass(frozen=True, eq=False)
 class Array:
     """The caller's own memory, as a NumPy or a CuPy array. Pickling makes a copy on the host."""

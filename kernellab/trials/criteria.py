@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import numbers
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from kernellab.errors import ArgumentError
 from kernellab.trials.arrays import Array, to_numpy
 from kernellab.trials.comparing import Reference
+from kernellab.trials.values import describe
 
 Outputs = Mapping[str, NDArray[Any]]
 Check = Callable[[Outputs], object]
@@ -53,8 +55,8 @@ class Criteria:
                 'check is a function of the outputs, as in check=lambda out: out["y"].min() > 0.'
             )
         for name, tolerance in (("rtol", rtol), ("atol", atol)):
-            if tolerance is not None and not tolerance >= 0:
-                raise ArgumentError(f"{name} is {tolerance}. Give zero or more.")
+            if tolerance is not None and not (isinstance(tolerance, numbers.Real) and float(tolerance) >= 0):
+                raise ArgumentError(f"{name} is {tolerance!r}. Give a number, zero or more.")
         self.check, self.rtol, self.atol = check, rtol, atol
         self.references = {
             name: Reference(_expected(name, v), rtol, atol) for name, v in (expect or {}).items()
@@ -101,7 +103,13 @@ class Criteria:
             verdict = self.check(outputs) if self.check else None
         except AssertionError as failure:
             return f"check failed: {str(failure).strip() or 'an assert did not hold.'}"
-        return None if verdict is None or np.all(to_numpy(verdict)) else "check returned False."
+        if verdict is None:
+            return None
+        if (truths := to_numpy(verdict)).dtype != bool:  # an error of 1e9 would count as true
+            raise ArgumentError(
+                f"check returned {describe(verdict)}. Return True or False, as in error < 1e-3, or assert."
+            )
+        return None if truths.all() else "check returned False."
 
 
 def _expected(name: str, value: object) -> NDArray[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, replace
+from typing import Any
 
 from kernellab.devices import memory
 from kernellab.devices.contract import Mode
@@ -50,7 +51,12 @@ def run_trial(runner: Runner, launch: Launch, criteria: Criteria, settings: Sett
             with runner.series(launch, repeats=True) as series:
                 poisoning.apply(series, launch, poison)
                 runs.go(series)
-        trial = runs.trial
+            trial = runs.trial
+            if trial.status == "ok" and (
+                skipped := poisoning.unwritten(runner, launch, criteria, inputs, trial.outputs, runs.mode)
+            ):
+                costs: dict[str, Any] = dict.fromkeys(("time_ms", "spread_ms", "model_cycles"))
+                return replace(trial, status="wrong", message=skipped, **costs)
     except (SourceError, LaunchError) as error:
         if isinstance(error, LaunchError) and error.__cause__:  # no worker could start
             raise

@@ -13,7 +13,7 @@ import numpy as np
 from kernellab.compiler.binary import CType
 from kernellab.devices import memory
 from kernellab.errors import ArgumentError
-from kernellab.trials.arrays import Array, as_array, dtype_named
+from kernellab.trials.arrays import Array, as_array, dtype_named, float_limits
 
 Layout = tuple[tuple[int, str], ...]
 POINTERS_CANNOT_CROSS = (
@@ -46,9 +46,7 @@ def scalar_converter(name: str) -> Callable[[Any], Any]:
 
         return integer
 
-    import ml_dtypes
-
-    limits = ml_dtypes.finfo(dtype)
+    limits = float_limits(dtype)
     least, most = float(limits.smallest_subnormal) / 2, float(limits.max) * (1 + float(limits.eps) / 4)
 
     def floating(value: Any) -> Any:

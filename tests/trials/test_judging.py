@@ -10,7 +10,8 @@ import kernellab as kl
 from kernellab.devices import guards
 from kernellab.devices.contract import Pointer
 from kernellab.trials import sampling, tracing
-from kernellab.trials.comparing import Reference, poisoned
+from kernellab.trials.comparing import Reference
+from kernellab.trials.poisoning import poisoned
 
 
 def passes(actual, expected, **tolerances):
@@ -59,6 +60,30 @@ def test_one_huge_value_does_not_excuse_the_rest():
     expected = np.ones(100, np.float32)
     expected[0] = 1e12
     assert not passes(np.where(expected > 1, expected, 0), expected)
+
+
+def test_many_large_values_do_not_excuse_the_small():
+    expected = np.repeat(np.float32([1e5, 1]), [600, 400])
+    assert not passes(np.where(expected > 1, expected, 3), expected)
+    assert passes(np.where(expected > 1, expected, 3), expected, atol=5)
+
+
+@pytest.mark.parametrize(("dtype", "spread"), [("f4", 1), ("f4", 3), ("f4", 30), ("f2", 1), ("f2", 3)])
+def test_a_tail_that_cancels_passes(dtype, spread):
+    def gelu(x):
+        return 0.5 * x * (1 + np.tanh(0.7978845608 * (x + 0.044715 * x**3)))
+
+    x = np.random.default_rng(0).normal(0, spread, 200_000).astype(dtype)
+    assert passes(gelu(x), gelu(x.astype(np.float64)))
+
+
+def test_a_large_array_is_compared_to_its_end():
+    expected = np.ones((3, 500_000), np.float32)
+    actual = expected.copy()
+    actual[1, 7], actual[2, -1] = 2, 5
+    message = Reference(expected).difference("y", actual)
+    assert message.startswith("2 of 1,500,000 elements of y differ. The first is y[1, 7]: 2.0, not 1.0.")
+    assert "largest error is 4" in message
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "c8", "i1", "u8", "?", "i4,f4", ml_dtypes.bfloat16])

@@ -73,6 +73,24 @@ def test_an_output_that_holds_the_answer_is_poisoned(kernels, keywords):
     assert "poisoned" in trial.message
 
 
+def test_small_elements_that_were_skipped_do_not_hide_beside_large_ones(kernels):
+    x = np.repeat(np.float32([1e9, 1e-3]), 4)
+    assert doubled(kernels, x=x, expect={"y": 2 * x}).status == "ok"
+    trial = doubled(kernels, x=x, n=4, expect={"y": 2 * x})
+    assert (trial.status, trial.model_cycles) == ("wrong", None)
+    assert "4 of 8 elements of y were never written. The first is y[4]" in trial.message
+
+
+@pytest.mark.parametrize("statement", ["y[i] = v", "y[i] += v", "atomicAdd(y + i, v)"])
+def test_small_elements_that_round_to_zero_count_as_written(device, statement):
+    code = (
+        "__global__ void k(const float* x, float* y) { int i = threadIdx.x; float v = logf(1 + x[i]); %s; }"
+    )
+    x = np.repeat(np.float32([5, 1e-12]), 16)
+    trial = kl.RawKernel(code % statement, "k").trial(1, 32, (x, 0 * x), expect={"y": np.log1p(x)})
+    assert trial.status == "ok"
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
 def test_tolerances_follow_scale(kernels, scale):
     x = X * np.float32(scale)
@@ -156,6 +174,8 @@ def test_a_race_is_a_warning_on_a_launch_and_a_status_in_a_trial():
         ({"l2": "hot"}, "l2"),
         ({"timeout": -1}, "timeout"),
         ({"rtol": -1}, "rtol"),
+        ({"rtol": "1e-3"}, "Give a number"),
+        ({"check": lambda out: np.abs(out["y"] - X).max()}, "Return True or False"),
     ],
 )
 def test_the_callers_own_mistakes_raise(keywords, words):
