@@ -131,7 +131,7 @@ def compile_rates():
         def sweep(block, status, count=VARIANTS, code=code, args=args):
             space = {"SCALE": list(itertools.islice(serial, count))}
             start = time.perf_counter()
-            result = kl.tune(kl.RawKernel(code, "k"), space, args, 1, block, check=len, report=quiet)
+            result = kl.tune(kl.RawKernel(code, "k"), space, args, 1, block, check=bool, report=quiet)
             assert {tried.status for tried in result.rows} == {status}, result
             return time.perf_counter() - start
 

@@ -15,6 +15,7 @@ from kernellab.compiler.binary import Binary, Entry
 from kernellab.compiler.includes import safe_name
 from kernellab.compiler.interface import ptx as assembly
 from kernellab.compiler.interface.ptx import Row
+from kernellab.compiler.source.tokens import Edit, apply
 from kernellab.errors import UnsupportedError
 
 P = ParamSpec("P")
@@ -67,7 +68,10 @@ def ptx_listing(binary: Binary, entry: Entry) -> tuple[Row, ...]:
 
 @_kept
 def ptx(binary: Binary, entry: Entry) -> str:
-    return "\n".join(row.text for row in ptx_listing(binary, entry))
+    """The module's PTX, without its other kernels."""
+    others = (f for f in assembly.functions(binary.ptx) if f.is_kernel and f.symbol != entry.symbol)
+    text = apply(binary.ptx, [Edit(f.start, f.end, "") for f in others])
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)^\s*// \.globl.*", "", text))
 
 
 @_kept

@@ -1,8 +1,10 @@
 """What a request's source says about a name, found without compiling it."""
 
+import difflib
+
 from kernellab.compiler.includes import headers_of
 from kernellab.compiler.request import Request
-from kernellab.compiler.source.defines import values_of
+from kernellab.compiler.source.defines import CONFIGURES, values_of
 from kernellab.compiler.source.outline import outline
 from kernellab.compiler.source.tokens import clean, directives, tokenize, words
 
@@ -12,6 +14,20 @@ _BEFORE_A_VALUE = frozenset({"return", "else", "case", "do", "sizeof", "const", 
 def identifiers(request: Request) -> frozenset[str]:
     """Every name that the code, its headers or its name expressions use."""
     return frozenset().union(*map(words, (*_texts(request), *request.name_expressions)))
+
+
+def unused_defines(request: Request) -> dict[str, str]:
+    """A complaint for each define that nothing names, and that is therefore probably misspelt."""
+    named = identifiers(request) if request.defines else frozenset()
+    named = named.union(*(words(value) for _, value in request.defines))
+    complaints = {}
+    for name, _ in request.defines:
+        if name not in named and not CONFIGURES.fullmatch(name):
+            spellings = {word.upper(): word for word in sorted(named, reverse=True)}
+            near = difflib.get_close_matches(name.upper(), spellings, 1)
+            hint = f" Did you mean {spellings[near[0]]}?" if near else ""
+            complaints[name] = f"{name} is defined, but nothing in the source names it.{hint}"
+    return complaints
 
 
 def written_value(request: Request, name: str) -> str | None:

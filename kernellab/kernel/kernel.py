@@ -100,7 +100,11 @@ class RawKernel:
         self, defines: Defines, *, priority: Priority = Priority.WAITED, arch: str | None = None
     ) -> RawKernel:
         """This kernel with other values for some macros, constants or template arguments."""
-        return self.of(self.module.variant(defines, priority=priority, arch=arch), self.name)
+        module = self.module.variant(defines, priority=priority, arch=arch)
+        for name, complaint in compiler.unused_defines(module.request).items():
+            if name in dict(defines):
+                raise ArgumentError(complaint)
+        return self.of(module, self.name)
 
     @property
     def binary(self) -> Binary:
@@ -275,12 +279,12 @@ class RawKernel:
 
     @property
     def ptx(self) -> str:
-        """The PTX of the kernel's module.
+        """The PTX of the kernel's module, without its other kernels.
 
         >>> ".entry" in kl.RawKernel("__global__ void k() {}", "k").ptx
         True
         """
-        return self.binary.ptx
+        return compiler.ptx(self.binary, self.entry)
 
     @property
     def sass(self) -> str:
@@ -319,9 +323,14 @@ class RawKernel:
             raise ArgumentError(f"explore compares with another kernel, not with a {type(other).__name__}.")
         return showing.difference(*((k.binary, k.entry, k.module.request) for k in (self, other)))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.of, (self.module, self.name)
+
     def __repr__(self) -> str:
         if self.module.status == "ready" and self.name in self.binary.entries:
             return showing.card(self.binary, self.entry).text
+        if self.module.status == "ready" and self.name in self.module.templates:
+            return f"<RawKernel {self.name}, a template>"
         return f"<RawKernel {self.name}, {self.module.status}>"
 
     def _repr_html_(self) -> str:

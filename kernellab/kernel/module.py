@@ -243,6 +243,18 @@ class RawModule:
             f"get_global would point into a worker. Read or assign module.globals[{name!r}]."
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has its own variables, and finds its binary in the cache."""
+        return {
+            "request": self.request,
+            "follows_device": self._follows_device,
+            "cooperative": self.enable_cooperative_groups,
+            "values": self.values,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._start(**state)
+
     def __repr__(self) -> str:
         names = [*self.binary.entries, *self.templates] if self.status == "ready" else []
         return f"<RawModule, {self.status} for {self.arch}{': ' if names else ''}{', '.join(names)}>"

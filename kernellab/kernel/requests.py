@@ -24,6 +24,8 @@ def request_for(
             f"code takes CUDA source as a str, but was given a {type(code).__name__}. "
             "For a file, use kl.RawModule.from_file(path)."
         )
+    if not isinstance(arch, str | None):
+        raise ArgumentError(f'arch is {arch!r}. Give a name, such as "sm_80".')
     return Request(
         code,
         arch or device().arch,

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from kernellab.views.html import View
 
 ADDRESS = re.compile(r"^\s*/\*\w+\*/")  # nvdisasm starts each instruction with one
+WHOLE_SOURCE_LINES = 60  # of a longer source, only the functions that became the kernel are shown
 USUAL_BLOCKS = (64, 128, 256, 512, 1024)
 
 
@@ -55,7 +56,12 @@ def occupancy_figure(binary: Binary, entry: Entry, shared_mem: int) -> Figure:
 def explorer(binary: Binary, entry: Entry) -> View:
     from kernellab.views.explorer import explorer_view
 
-    return explorer_view(f"{entry.name} for {_target(binary)}", _stages(binary, entry))
+    (language, source), *listings = _stages(binary, entry)
+    if len(source) > WHOLE_SOURCE_LINES:
+        used = {line for _, rows in listings for _, line in rows if line} | {entry.line}
+        kept = compiler.declarations_around(binary.source, used)
+        source = [(text, line) for text, line in source if line in kept]
+    return explorer_view(f"{entry.name} for {_target(binary)}", [(language, source), *listings])
 
 
 def difference(first: tuple[Binary, Entry, Request], second: tuple[Binary, Entry, Request]) -> View:

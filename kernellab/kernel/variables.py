@@ -28,8 +28,8 @@ class Values:
     Direct launches leave them on the GPU. `borrower` fetches them back, when they are next wanted.
     """
 
-    def __init__(self) -> None:
-        self._values: dict[str, _Value] = {}
+    def __init__(self, values: Mapping[str, _Value] | None = None) -> None:
+        self._values = dict(values or {})
         self._shown: dict[str, NDArray[Any]] = {}
         self.borrower: Callable[[], None] | None = None
         self.lock = threading.Lock()  # held for a launch, so that two threads lose no update
@@ -71,6 +71,10 @@ class Values:
     def write(self, variable: Variable, value: bytes) -> None:
         self._reclaim()
         self._put(variable.name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._reclaim()
+        return Values, (self._values,)
 
     def _put(self, name: str, value: bytes, initial: bytes | None = None) -> None:
         self._retire(name)

@@ -13,7 +13,7 @@ from kernellab.compiler import Build
 from kernellab.errors import Error
 from kernellab.kernel import RawModule, request_for
 from kernellab.notebook.cell import CudaCell, Settings, parse_settings, with_plain_newlines
-from kernellab.notebook.names import Names, expression
+from kernellab.notebook.names import Names, expression, python_name
 from kernellab.views import cell as views
 from kernellab.views.html import View
 
@@ -92,7 +92,7 @@ def _compile(code: str, settings: Settings) -> RawModule:
 def _outcome(build: Build) -> View:
     messages = [(diagnostic.severity, str(diagnostic)) for diagnostic in build.diagnostics]
     if build.status != "ready":
-        return views.outcome([], messages, [])
+        return views.outcome([], messages)
     binary = build.wait()
     launches = []
     for name, entry in binary.entries.items():
@@ -103,8 +103,8 @@ def _outcome(build: Build) -> View:
         if kernel.name in binary.templates:
             instance = f"{expression(kernel.name, binary)}[{', '.join(kernel.template_parameters or ())}]"
             launches.append((_launch(instance, kernel.parameters), 'a template: write a type as "float"'))
-    return views.outcome(launches, messages, binary.host_functions)
+    return views.outcome(launches, messages, binary.host_functions, list(binary.variables))
 
 
 def _launch(kernel: str, names: Sequence[str]) -> str:
-    return f"{kernel}(grid, block, ({', '.join(names)}{',' * (len(names) == 1)}))"
+    return f"{kernel}(grid, block, ({', '.join(map(python_name, names))}{',' * (len(names) == 1)}))"

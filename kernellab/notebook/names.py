@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from kernellab import compiler
 from kernellab.compiler import Binary
-from kernellab.errors import Error
+from kernellab.errors import ArgumentError, Error
 from kernellab.kernel import RawKernel, RawModule
 
 
@@ -21,7 +21,7 @@ class Namespace(SimpleNamespace):
 
 
 class Refused:
-    """Stands for a kernel or module whose cell was refused before it could compile."""
+    """Stands for a kernel or module whose cell was refused before it could compile, or has dropped it."""
 
     def __init__(self, error: Error) -> None:
         self._error = error
@@ -38,6 +38,10 @@ class Refused:
 
     def __repr__(self) -> str:
         return f"<not compiled: {self._error}>"
+
+
+def python_name(name: str) -> str:
+    return f"{name}_" if keyword.iskeyword(name) else name
 
 
 def expression(name: str, binary: Binary) -> str:
@@ -66,6 +70,7 @@ class Names:
     def bind(self, cell: str | None, module: RawModule, module_name: str | None) -> None:
         """For a module that has compiled."""
         names = _kernel_names(module.binary)
+        self._put_kernels(self._bound_by(cell) - names, _gone, lambda old: isinstance(old, RawKernel))
         self._put_kernels(names, lambda name: RawKernel.of(module, name), replaces=lambda _: True)
         self._kernels |= dict.fromkeys(names, cell)
         if module_name:
@@ -98,11 +103,13 @@ class Names:
 
     def _names_at_stake(self, cell: str | None, code: str) -> set[str]:
         """What the code declares, and what its cell bound before a typing slip hid the declaration."""
-        earlier = {name for name, owner in self._kernels.items() if cell and owner == cell}
-        if not earlier:
+        if not (earlier := self._bound_by(cell)):
             called = set(re.findall(r"(\w+)\s*\(", code))
             earlier = {name for name in self._kernels if name.rpartition("::")[2] in called}
         return earlier | _declared(code)
+
+    def _bound_by(self, cell: str | None) -> set[str]:
+        return {name for name, owner in self._kernels.items() if cell and owner == cell}
 
     def _put_kernels(
         self, names: Iterable[str], make: Callable[[str], object], replaces: Callable[[object], bool]
@@ -128,6 +135,11 @@ class Names:
         return scope
 
 
+def _gone(name: str) -> Refused:
+    remedy = "To keep a version, give it a cell or a Python name of its own before you edit."
+    return Refused(ArgumentError(f"The cell that defined {name} no longer does. {remedy}"))
+
+
 def _is_ours(value: object) -> bool:
     """A cell that fails takes no name from the user's own data."""
     return value is None or isinstance(value, RawKernel | RawModule | Refused)
@@ -147,4 +159,4 @@ def _base(name: str) -> str:
 
 
 def _path(name: str) -> list[str]:
-    return [f"{part}_" if keyword.iskeyword(part) else part for part in name.split("::")]
+    return list(map(python_name, name.split("::")))

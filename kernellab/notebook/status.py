@@ -81,9 +81,11 @@ def _snapshot() -> View:
 
 
 def _worth_showing(builds: list[Build]) -> list[Build]:
-    """Every pause in typing is a compile. Only the latest may take a row from the modules in use."""
-    latest = next((build for build in builds if build.label == TYPED), None)
-    return [build for build in builds if build.label != TYPED or build is latest]
+    """The latest build of each request, and of all those that pauses in typing asked for."""
+    latest: dict[object, Build] = {}
+    for build in builds:
+        latest.setdefault(TYPED if build.label == TYPED else build.request, build)
+    return list(latest.values())
 
 
 def _module(build: Build) -> views.Module:

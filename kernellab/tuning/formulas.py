@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import inspect
 from collections.abc import Collection, Mapping
+from numbers import Integral
 from typing import Any
 
 from kernellab.errors import ArgumentError
@@ -36,6 +37,19 @@ class Formula:
                 what = "a tunable or a kernel parameter" if known else "a tunable"
                 raise ArgumentError(f"{self.label} names {name}, which is not {what}. {hint}")
         return [name for name in known if name in self._named and name not in self._tunables]
+
+    def outside(self) -> dict[str, tuple[int, ...]]:
+        """The integers, and the shapes of the arrays, that it takes from the code around it."""
+        if not inspect.isfunction(self._given):
+            return {}
+        around = inspect.getclosurevars(self._given)
+        defaults = {p.name: p.default for p in self._parameters if p.name not in self.names}
+        found = {}
+        for name, value in {**around.globals, **around.nonlocals, **defaults}.items():
+            shape = getattr(value, "shape", value) if not isinstance(value, Integral) else (int(value),)
+            if isinstance(shape, tuple) and all(isinstance(size, int) for size in shape):
+                found[name] = tuple(shape)
+        return found
 
     def __call__(self, config: Mapping[str, Any], arguments: Mapping[str, Any] | None = None) -> Any:
         if not callable(self._given):

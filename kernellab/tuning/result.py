@@ -107,7 +107,7 @@ class TuneResult:
         """What was tuned, where, and how far it got."""
         study, ok = self.study, sum(row.status == "ok" for row in self.rows)
         where = " on ".join(filter(None, (study.kernel_name, study.device_name)))
-        tried = f"{ok:,} of {summary.count(len(self.rows), 'configuration')} ok"
+        tried = f"{summary.count(len(self.rows), 'configuration')} tried, {ok:,} ok"
         reused = f"{self.reused:,} reused from the journal" if self.reused else ""
         return list(filter(None, (where, tried, study.verdict if ok else "", reused, self.stopped)))
 

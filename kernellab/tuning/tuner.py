@@ -108,7 +108,10 @@ def tune(
             if not verified and (written := problem.as_written()):
                 label = f"the kernel as written ({spell(written)})"
                 examiner.start(written, variants(written), label).outcome.result()
-            stopped = "" if loop.run(most) else f"stopped after {seconds:g} s"
+            if not loop.run(most):
+                stopped = f"stopped after {seconds:g} s"
+            elif len(progress.rows) < total:
+                stopped = "random draws found no more configurations that `where` allows"
             if study.metric == "time_ms":  # modelled cycles are the same every time
                 progress.finals = True
                 report(progress)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from kernellab.kernel import RawKernel
 from kernellab.trials import Trial
 from kernellab.trials.arguments import Arguments, bind
 from kernellab.trials.launch import Dims
+from kernellab.tuning.formulas import Formula
 from kernellab.tuning.problem import Shape, by_parameter
 from kernellab.tuning.rows import Config, spell
 
@@ -40,6 +42,10 @@ def sizes(kernel: RawKernel, arguments: Arguments) -> Sizes:
     return found
 
 
+def _numbers(size: object) -> set[object]:
+    return set(size) if isinstance(size, tuple) else {size}
+
+
 class Winner:
     """`winner(args)` launches it. `raw` is its `RawKernel`, whose other attributes it shares.
 
@@ -57,8 +63,13 @@ class Winner:
     def __init__(self, raw: RawKernel, config: Config, shape: Shape, tuned: Footprint) -> None:
         self.raw, self.config = raw, config
         self._shape, self._tuned = shape, tuned
+        self._outside = {formula.label: formula.outside() for formula in shape}
 
-    def __call__(self, args: Sequence[object], *, grid: Dims | None = None, timeout: float = 30) -> None:
+    def __call__(
+        self, args: Sequence[object], *more: object, grid: Dims | None = None, timeout: float = 30
+    ) -> None:
+        if more:
+            raise ArgumentError("A tuned kernel knows its grid and block. Call it as kernel((a, b, ...)).")
         self.raw(*self._launch(args, grid), timeout=timeout)
 
     def direct(self, args: Sequence[object], *, grid: Dims | None = None, stream: Any = None) -> None:
@@ -72,27 +83,54 @@ class Winner:
 
     @property
     def source(self) -> str:
-        return compiler.standalone(self.raw.module.request)
+        source, name = compiler.standalone(self.raw.module.request), self.raw.name
+        if "<" not in name:
+            return source
+        values = dict(self.raw.module.request.defines)
+        instance = re.sub(r"\w+", lambda word: values.get(word[0], word[0]), name)
+        return f"{source}\n// Give CuPy name_expressions=[{instance!r}].\n"
 
     def _launch(self, args: Sequence[object], grid: Dims | None) -> tuple[Dims, Dims, Sequence[object], int]:
         arguments = by_parameter(self.raw, args)
-        if grid is None and not self._shape.grid.others(arguments):
-            self._refuse_other_sizes(args)
-        # A formula that names no parameter keeps its tuned value: what it closes over may have changed.
-        worked_out, block, shared_mem = (
-            formula(self.config, arguments) if formula.others(arguments) else tuned
-            for formula, tuned in zip(self._shape, self._tuned.geometry, strict=True)
+        if grid is None:
+            self._refuse_sizes_it_cannot_follow(args, self._shape.grid.others(arguments))
+        tuned_grid, block, shared_mem = self._tuned.geometry
+        return (
+            self._work_out(self._shape.grid, tuned_grid, arguments) if grid is None else grid,
+            self._work_out(self._shape.block, block, arguments),
+            args,
+            self._work_out(self._shape.shared_mem, shared_mem, arguments),
         )
-        return worked_out if grid is None else grid, block, args, shared_mem  # type: ignore[return-value]
 
-    def _refuse_other_sizes(self, args: Sequence[object]) -> None:
-        given = sizes(self.raw, bind(self.raw.signature, args))
-        for name, tuned in self._tuned.sizes.items():
-            if given.get(name) != tuned:
+    def _work_out(self, formula: Formula, tuned: object, arguments: dict[str, object]) -> Any:
+        """What a formula closes over may have changed, so one that names no parameter keeps its value."""
+        if not formula.others(arguments):
+            return tuned
+        then = self._outside[formula.label]
+        now = formula.outside() if then else {}
+        if changed := [name for name in then if now.get(name) != then[name]]:
+            raise ArgumentError(
+                f"{formula.label} uses the variable {changed[0]}, which has changed since the search. Set it "
+                f"back, or tune with a {formula.label} that takes all its sizes from the kernel's parameters."
+            )
+        return formula(self.config, arguments)
+
+    def _refuse_sizes_it_cannot_follow(self, args: Sequence[object], named: list[str]) -> None:
+        """A grid that names `n` may still have taken `m` from the notebook, at the size that was tuned."""
+        fixed = {size for shape in self._outside["grid"].values() for size in shape}
+        if named and not fixed:
+            return
+        given, tuned = sizes(self.raw, bind(self.raw.signature, args)), self._tuned.sizes
+        followed = {size for name in named for size in _numbers(tuned.get(name))}
+        for name in (name for name in tuned if name not in named and given.get(name) != tuned[name]):
+            old = _numbers(tuned[name]) - _numbers(given.get(name))
+            old -= followed if isinstance(tuned[name], tuple) else set()
+            if not named or old & fixed:
+                lack = f"does not name {name}" if named else "names no parameter"
                 raise ArgumentError(
-                    f"{self.raw.name} was tuned with {name} as {tuned}, not {given.get(name)}, and its "
-                    "grid names no parameter, so it cannot follow. Pass grid=, or tune with a grid that "
-                    "names one, such as lambda TILE, n: kl.cdiv(n, TILE)."
+                    f"{self.raw.name} was tuned with {name} as {tuned[name]}, not {given.get(name)}, and its "
+                    f"grid {lack}, so it cannot follow. "
+                    "Pass grid=, or tune with a grid that names its sizes: lambda TILE, n: kl.cdiv(n, TILE)."
                 )
 
     def __getattr__(self, name: str) -> Any:

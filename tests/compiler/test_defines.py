@@ -133,3 +133,37 @@ def test_what_the_source_says_of_a_name():
         name for name in ("A", "B", "C", "D", "n", "threads", "x") if compiler.mentions(asked, name)
     ] == list("ABC")
     assert compiler.identifiers(asked) >= {"A", "threads"}
+
+
+@pytest.mark.parametrize("own", ["", "#define FAST", "#define FAST \\\n 1"])
+@pytest.mark.parametrize("test", ["#ifdef FAST", "#if defined(FAST)", "#if defined FAST && FAST"])
+def test_false_turns_a_switch_off(own, test):
+    code = f"{own}\n__global__ void k(int* y) {{\n{test}\n*y = 1;\n#else\n*y = 2;\n#endif\n}}"
+    off, on = (build(code, defines={"FAST": value}) for value in (False, True))
+    assert (stored(off), stored(on)) == ([2], [1])
+    assert off.entries["k"].line == own.count("\n") + 2
+
+
+@pytest.mark.parametrize(
+    ("old", "value", "new"),
+    [
+        ("0.5f", 2, "2.0f"),
+        ("0.5f", 0.25, "0.25f"),
+        ("(-1e-3f)", -1e-9, "(-1e-09f)"),
+        ("1.", 3, "3.0"),
+        ("4ull", 8, "8ull"),
+        ("0x1f", 8, "8"),
+        ("4", 0.5, "0.5"),
+        ("0.5f", "1.0 / 3", "1.0 / 3"),
+    ],
+)
+def test_a_number_takes_the_type_of_the_literal_that_it_replaces(old, value, new):
+    assert build(f"#define N {old}{STORE}", defines={"N": value}).source == f"#define N {new}{STORE}"
+
+
+def test_a_misspelt_define_gets_a_warning():
+    code = "#define TILE 1\n__global__ void k(int* y) { *y = TILE; }"
+    built = compiler.submit(request(code, defines={"tile": 2, "NDEBUG": 1}))
+    built.wait()
+    (warning,) = built.diagnostics
+    assert (warning.severity, warning.message[-18:]) == ("warning", "Did you mean TILE?")

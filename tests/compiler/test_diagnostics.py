@@ -152,3 +152,15 @@ def test_precompiling_adds_no_warning_of_its_own():
     built = compiler.submit(request("#include <mma.h>\n__global__ void k() {}"))
     assert built.wait().entries
     assert not built.diagnostics
+
+
+def test_a_missing_semicolon_is_on_the_line_that_lacks_it():
+    (error, *_) = errors("__global__ void k(int* y) {\n  int x = 12 // twelve\n\n  y[0] = x;\n}")
+    assert (error.line, error.column) == (2, 11)
+
+
+@pytest.mark.parametrize(("name", "header"), [("half", "cuda_fp16.h"), ("__nv_bfloat16", "cuda_bf16.h")])
+def test_a_type_without_its_header_names_the_header(name, header):
+    first, second = errors(f"__global__ void k({name}* y, int n) {{}};\n__global__ void j() {{ oops; }}")
+    assert header in first.message
+    assert "oops" in second.message

@@ -40,7 +40,6 @@ def test_kernels_go_by_their_source_names():
     }
     assert {"twice(int*)", "twice(float*)"} < set(binary.entries)
     assert binary.templates == ("scale",)
-    assert compiler.launch_hint(binary.entries["scale<float, 4>"]) == 'scale["float", 4](grid, block, (x,))'
 
 
 @pytest.mark.parametrize("linkage", ["", 'extern "C"'])

@@ -66,7 +66,6 @@ def test_a_pasted_program_compiles_and_names_its_host_code():
     assert binary.entries["scale"].line == 18
     assert {"launch", "main"} <= set(binary.host_functions)
     assert binary.source == PROGRAM
-    assert compiler.launch_hint(binary.entries["scale"]) == "scale(grid, block, (x, n))"
 
 
 def test_a_torch_extension_compiles():
@@ -242,6 +241,7 @@ def test_ndebug_turns_assertions_off():
     assert "__assertfail" in build(code).ptx
     assert "__assertfail" not in build(f"#define NDEBUG\n{code}").ptx
     assert "__assertfail" not in build(code, defines={"NDEBUG": 1}).ptx
+    assert "__assertfail" in build(code, defines={"NDEBUG": False}).ptx
 
 
 def test_as_cupy_makes_no_allowances():

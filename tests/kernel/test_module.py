@@ -1,4 +1,6 @@
+import copy
 import io
+import pickle
 
 import cupy
 import numpy as np
@@ -103,3 +105,20 @@ def test_a_module_keeps_the_headers_that_it_was_made_with(tmp_path):
         (tmp_path / "n.h").write_text(f"#define N {value}")
         modules.append(kl.RawModule.from_file(tmp_path / "k.cu"))
     assert [result(module.get_function("k<int>")) for module in modules] == [3, 4]
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda kernel: pickle.loads(pickle.dumps(kernel))])
+def test_a_copy_runs_with_variables_of_its_own(duplicate):
+    code = "__device__ int v; template <int N> __global__ void k(int* y) { *y = N * v++; }"
+    kernel, y = kl.RawModule(code=code).get_function("k")[2], np.zeros(1, np.int32)
+    kernel.module.globals["v"] = 21
+    duplicate(kernel)(1, 1, (y,))
+    assert (y[0], kernel.module.globals["v"]) == (42, 21)
+
+
+def test_a_misspelt_variant_and_a_numeric_arch_are_refused():
+    code = "#define TILE 1\n__global__ void k(int* y) { *y = TILE; }"
+    with pytest.raises(kl.ArgumentError, match="Did you mean TILE"):
+        kl.RawKernel(code, "k").variant({"TILEE": 2})
+    with pytest.raises(kl.ArgumentError, match="sm_80"):
+        kl.RawModule(code=code, arch=80)

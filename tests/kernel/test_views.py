@@ -82,3 +82,16 @@ def test_the_occupancy_plot_has_a_bar_for_each_block_size(kernel):
     (axes,) = kernel.plot_occupancy().axes
     heights = {round(bar.get_center()[0]): bar.get_height() for bar in axes.patches}
     assert heights == {size: kernel.occupancy(size).fraction for size in range(32, 513, 32)}
+
+
+def test_one_kernel_of_many_is_shown_without_the_others():
+    kernels = (f"__global__ void k{n}(int* y) {{\n  *y = helper(y[{n}]);\n}}" for n in range(30))
+    kernel = kl.RawKernel("__device__ int helper(int x) {\n  return x * 77;\n}\n" + "\n".join(kernels), "k17")
+    shown = repr(kernel.explore())
+    assert all(text in shown for text in ("void k17", "int helper"))
+    assert "k16" not in shown
+    assert (kernel.ptx.count(".entry"), kernel.ptx.count(".visible"), kernel.ptx.count(".target")) == (
+        1,
+        1,
+        1,
+    )

@@ -170,3 +170,21 @@ def test_unload_and_reload(shell):
     run(shell, "%reload_ext kernellab")
     run(shell, f"%%cuda -DVALUE=4\n{FILL}")
     assert result_of(shell.user_ns["fill"]) == 4
+
+
+def test_a_kernel_that_its_cell_dropped_does_not_run(shell):
+    run(shell, f"%%cuda -D VALUE=1\n{FILL}", "cell")
+    run(shell, "kept = fill")
+    run(shell, f"%%cuda -D VALUE=2\n{FILL.replace('fill', 'filll')}", "cell")
+    with pytest.raises(kl.ArgumentError, match="defined fill no longer does"):
+        result_of(shell.user_ns["fill"])
+    assert (result_of(shell.user_ns["kept"]), result_of(shell.user_ns["filll"])) == (1, 2)
+
+
+def test_the_output_names_variables_and_stays_short(shell, capsys):
+    kernels = "\n".join(f"__global__ void k{n}(float* in) {{ *in = gain; }}" for n in range(25))
+    run(shell, f"%%cuda\n__constant__ float gain;\n{kernels}")
+    shown = capsys.readouterr().out
+    assert shown.count("(grid, block, (in_,))") == 20
+    assert "and 5 more kernels" in shown
+    assert "afresh: gain" in shown

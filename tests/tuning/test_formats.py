@@ -153,6 +153,8 @@ def test_csv_opens_however_a_spreadsheet_saved_it(tmp_path, text):
         ("N,time_ms\n8,1,5\n", "line 2 has more cells"),
         ("N,time_ms\n8,fast\n", "line 2 has 'fast' for time_ms"),
         ("N,time_ms\n8,-1\n", "line 2 is ok, but its cost is -1"),
+        ("N,time_ms\n8,0\n", "line 2 is ok, but its cost is 0"),
+        ("N,time_ms\n8,1\n16,2\nMin:,1\n", "line 4, Min:, looks like a summary"),
         ("N,time_ms\n,1\n", "line 2 has no value for N"),
         ("N,status,time_ms\n8,great,1\n", "line 2 has the status 'great'"),
         ("N,time_ms,model_cycles\n8,1,\n9,,2\n", "mixes"),

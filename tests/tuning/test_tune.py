@@ -88,6 +88,8 @@ def test_template_arguments_constants_booleans_and_types():
     assert statuses(result) == ["wrong", "ok", "ok", "wrong"] * 2
     result.kernel((y := np.zeros(8, np.float32),))
     assert y.tolist() == [2] * 8
+    assert "name_expressions=['fill<" in result.source
+    assert "DOUBLED" not in result.source.splitlines()[-1]
 
 
 def test_a_bare_template_takes_the_tunables_that_it_names():
@@ -226,3 +228,25 @@ def test_compare_takes_trials_and_results():
     ).table
     assert list(table.status) == ["ok", "ok", "invalid"]
     assert table.speedup[1] > 1 and table.device.nunique() == 1
+
+
+def test_a_winner_refuses_a_size_that_its_grid_took_from_outside():
+    code = "__global__ void fill(int* y, int m, int n, int v) { y[blockIdx.y * n + blockIdx.x] = v; }"
+    rows = 3
+    winner = kl.tune(
+        kl.RawKernel(code, "fill"),
+        {"threads": [1]},
+        args=(np.zeros((3, 4), np.int32), 3, 4, 1),
+        grid=lambda n: (n, rows),
+        block=lambda threads: threads,
+    ).kernel
+    y = np.zeros((3, 9), np.int32)
+    winner((y, 3, 9, 7))
+    assert (y == 7).all()
+    with pytest.raises(kl.ArgumentError, match="does not name"):
+        winner((np.zeros((5, 4), np.int32), 5, 4, 1))
+    with pytest.raises(kl.ArgumentError, match="knows its grid"):
+        winner(1, 1, (y, 3, 9, 7))
+    rows = 1
+    with pytest.raises(kl.ArgumentError, match="variable rows, which has changed"):
+        winner((y, 3, 9, 7))

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from kernellab.compiler.interface import ptx as assembly
@@ -28,6 +28,8 @@ _ADVICE = {
     r'"cuda(Malloc|Free|Memcpy|Memset|Stream|Device|Event)\w*" is undefined': (
         "The CUDA runtime is for host code. Allocate and launch from Python."
     ),
+    r'"_*(half2?|float2half\w*|half2float)" is undefined': "Add #include <cuda_fp16.h>.",
+    r'"\w*bfloat16\w*" is undefined': "Add #include <cuda_bf16.h>.",
     r'"__(shfl(_up|_down|_xor)?|ballot|any|all)" is undefined': (
         "Add _sync to its name, and a mask of lanes, such as 0xffffffff, as its first argument."
     ),
@@ -48,6 +50,26 @@ def at_offset(severity: Severity, text: str, offset: int, message: str) -> Diagn
     )
 
 
+def _end_of_statement(text: str, offset: int) -> int:
+    """NVRTC misses a semicolon at the next token. If that starts a line, the line before lacks it."""
+    before = [token for token in tokenize(text) if token.end <= offset][-1:]
+    return before[0].start if before and "\n" in text[before[0].end : offset] else offset
+
+
+def _without_misread_kernels(messages: Iterable[Message]) -> Iterator[Message]:
+    """If a kernel's first parameter has an unknown type, NVRTC reads a variable, and objects at length."""
+    remaining = iter(messages)
+    for message in remaining:
+        if '"__global__" does not apply' not in message.text:
+            yield message
+            continue
+        cascade = [message]
+        while not cascade[-1].text.startswith('expected a ";"') and (following := next(remaining, None)):
+            cascade.append(following)
+        causes = [error for error in cascade[2:3] if error.text.endswith("is undefined")]
+        yield from causes or cascade
+
+
 class Translator:
     def __init__(self, program: Program, ptx: str) -> None:
         self._program = program
@@ -58,7 +80,7 @@ class Translator:
     def translate(self, messages: Iterable[Message]) -> tuple[Diagnostic, ...]:
         found: dict[Diagnostic, None] = {}
         explained = set()
-        for message in messages:
+        for message in _without_misread_kernels(messages):
             file = self._program.file_named(message.file)
             if message.severity != "error" and message.file and file is None:
                 continue  # a warning about the toolkit's code is of no use to anyone
@@ -111,6 +133,8 @@ class Translator:
                 text += f" ({name} is defined as {self._program.macros[name]})"
             elif name in ("torch", "at", "c10") and "followed by" in text:
                 text = "torch's own types cannot be used in kernels. Use pointers, and half for at::Half."
+            elif text.startswith('expected a ";"'):
+                offset = _end_of_statement(self._program.files[file], offset)
             return self._place(message.severity, file, offset, text)
         if message.file == "<end>":
             end = tokenize(self._code)[-1].end - 1 if tokenize(self._code) else 0

@@ -19,6 +19,7 @@ from kernellab.compiler.outcome import Outcome, stamp
 from kernellab.compiler.request import MAIN, Request
 from kernellab.compiler.source.host import host_functions
 from kernellab.compiler.source.program import Program
+from kernellab.compiler.tunables import unused_defines
 from kernellab.errors import Diagnostic
 
 _NOT_THE_SOURCE = re.compile(r"(?im)^\S.*(out of memory|memory allocation|internal (compiler )?error)")
@@ -49,6 +50,7 @@ def build(invoker: Invoker, digest: str, request: Request) -> Outcome:
         result = result._replace(ptx=invoker.run(unit, "ptx").ptx)  # what ptxas was complaining of
     ptx = _with_own_file_names(program, result.ptx)
     diagnostics = Translator(program, ptx).translate(messages)
+    diagnostics += tuple(Diagnostic("warning", 1, 1, text) for text in unused_defines(request).values())
     stamps = toolkit.stamps() + tuple(map(stamp, other_toolkits(request)))
     if not result.ok:
         if not any(diagnostic.severity == "error" for diagnostic in diagnostics):

@@ -2,12 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from kernellab.compiler.source.outline import Declaration, outline, template_names
 from kernellab.compiler.source.tokens import (
     CLOSERS,
+    Directive,
     Edit,
     Token,
     apply,
@@ -23,6 +24,7 @@ from kernellab.compiler.source.tokens import (
 File = TypeVar("File")
 # Macros that configure the toolkit's headers, and so must come before them.
 CONFIGURES = re.compile(r"NDEBUG|(_|CUB_|THRUST_|CCCL_|LIBCUDACXX_|CUDA_|CUDART_|CUPY_|QUALIFIERS).*")
+REAL = r"(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+"
 
 
 class Defined(NamedTuple):
@@ -31,11 +33,15 @@ class Defined(NamedTuple):
     edits: dict[str, list[Edit]]
 
 
-def put_in(files: Mapping[str, str], defines: Mapping[str, str]) -> Defined:
+def put_in(files: Mapping[str, str], defines: Mapping[str, str], expressions: Iterable[str]) -> Defined:
     edits: dict[str, list[Edit]] = {file: [] for file in files}
     macros = dict(defines)
+    texts = (*files.values(), *expressions, *defines.values())
     for name, value in defines.items():
-        is_settled, found = values_of(files, name, value)
+        if value == "false" and _is_only_a_switch(texts, name):
+            is_settled, found = True, {file: _undefined(text, name) for file, text in files.items()}
+        else:
+            is_settled, found = values_of(files, name, value)
         for file, changes in found.items():
             edits[file] += changes
         if is_settled:
@@ -81,16 +87,46 @@ def _shadowed_in(
 
 
 def _macro_values(text: str, name: str, value: str) -> Iterator[Edit]:
-    for directive in directives(text):
-        if directive.keyword == "define" and directive.subject == name:
-            _, macro, *body = tokenize_directive(text, directive)
-            if not body:
-                yield Edit(macro.end, macro.end, f" {value}")
-            elif body[0].start > macro.end:  # else it takes arguments
-                enclosed = body[0].text == "(" and closing(body, 0) == len(body) - 1
-                # `(4 * 8)` was one operand, and its replacement must be too.
-                new = f"({value})" if enclosed and not re.fullmatch(r"[\w.]*", value) else value
-                yield replacing(text, body[0].start, body[-1].end, new, " \\\n")
+    for directive in _definitions(text, name):
+        _, macro, *body = tokenize_directive(text, directive)
+        if not body:
+            yield Edit(macro.end, macro.end, f" {value}")
+        elif body[0].start > macro.end:  # else it takes arguments
+            new = _typed_like(text[body[0].start : body[-1].end], value)
+            enclosed = body[0].text == "(" and closing(body, 0) == len(body) - 1
+            # `(4 * 8)` was one operand, and its replacement must be too.
+            new = f"({new})" if enclosed and not re.fullmatch(r"[\w.]*", new) else new
+            yield replacing(text, body[0].start, body[-1].end, new, " \\\n")
+
+
+def _definitions(text: str, name: str) -> list[Directive]:
+    return [d for d in directives(text) if d.keyword == "define" and d.subject == name]
+
+
+def _undefined(text: str, name: str) -> list[Edit]:
+    return [replacing(text, d.start, d.end, f"#undef {name}") for d in _definitions(text, name)]
+
+
+def _is_only_a_switch(texts: Sequence[str], name: str) -> bool:
+    """Whether nothing needs the value of `name`. Defining it as false would then only turn it on."""
+    for text in (text for text in texts if name in words(text)):
+        others = (d for d in directives(text) if d.subject != name or "def" not in d.keyword)
+        if any(token.text == name for token in tokenize(text)) or any(
+            name in words(re.sub(rf"\bdefined\W*{re.escape(name)}\b", "", d.argument)) for d in others
+        ):
+            return False
+    return True
+
+
+def _typed_like(old: str, value: str) -> str:
+    """A number takes the type of the literal that it replaces, or `1 / SCALE` would become 0."""
+    old = old.strip("()+- ")
+    if (real := re.fullmatch(rf"(?:{REAL})([fF]?)", old)) and re.fullmatch(
+        rf"-?(?:{REAL}|0|[1-9]\d*)", value
+    ):
+        return (f"{value}.0" if value.lstrip("-").isdigit() else value) + real[1]
+    whole = re.fullmatch(r"(?:0[xX][\da-fA-F]+|\d+)([uUlL]+)", old)
+    return value + whole[1] if whole and value.isdigit() else value
 
 
 def _surely_defines(text: str, name: str) -> bool:

@@ -6,8 +6,10 @@ Brackets do not, and where a declaration starts and ends is nearly all that the 
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -124,6 +126,13 @@ def declared_kernels(code: str) -> tuple[DeclaredKernel, ...]:
         for kernel in kernels_in(code)
         if kernel.template is None or kernel.template  # not a specialisation
     )
+
+
+def declarations_around(code: str, lines: Collection[int]) -> set[int]:
+    """These lines, and all the others of the declarations that they lie in."""
+    starts = list(itertools.accumulate(len(line) + 1 for line in code.split("\n")))
+    spans = (range(bisect(starts, d.start) + 1, bisect(starts, d.end - 1) + 2) for d in outline(code))
+    return set(lines).union(*(span for span in spans if any(line in lines for line in span)))
 
 
 @remembered(4 << 20)

@@ -21,7 +21,7 @@ class Program:
         headers = request.headers or ()
         files = {MAIN: clean(request.code)} | {header.name: header.text for header in headers}
         self.written = files
-        self.files, self.macros, self._edits = put_in(files, dict(request.defines))
+        self.files, self.macros, self._edits = put_in(files, dict(request.defines), request.name_expressions)
         self.links = {link: header.name for header in headers for link in header.included_as}
         self.name = safe_name(request.filename)
 

@@ -45,6 +45,6 @@ def make_row(place: str, config: Config, status: str | None, cost: object, **det
         raise Unreadable(f"{place} has the status {status!r}. Use one of {', '.join(STATUSES)}.")
     if status != "ok":
         return Row(config, status, **{**details, "tie": False})
-    if not (measured and isinstance(cost, int | float) and 0 <= cost < math.inf):
+    if not (measured and isinstance(cost, int | float) and 0 < cost < math.inf):
         raise Unreadable(f"{place} is ok, but its cost is {'missing' if cost is None else repr(cost)}.")
     return Row(config, status, float(cost), **details)

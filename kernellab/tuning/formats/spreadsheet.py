@@ -22,6 +22,9 @@ from kernellab.tuning.rows import COLUMNS, DETAILS, METRICS, RESOURCES, SHARED, 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 50  # rows: a title and notes may come first
 TEXTS = ("status", "message", "kernel_name", "device_name", "verdict", "tunables")
+SUMMARY = re.compile(
+    r"(?i)\W*((grand |sub)?total|sum|average|avg|mean|median|m(in|ax)(imum)?|best|count)s?\W*"
+)
 BOM = "\ufeff"  # without it, Excel does not read UTF-8
 
 
@@ -117,7 +120,11 @@ class _Sheet:
         return list(map(cells.read_text, self._columns.get(name, [""] * len(self.lines))))
 
     def values(self, name: str) -> list[Value]:
-        for line, cell in zip(self.lines, self._columns[name], strict=True):
+        for line, cell, status in zip(self.lines, self._columns[name], self.texts("status"), strict=True):
+            if not status and SUMMARY.fullmatch(cell) and any(map(cells.is_number, self._columns[name])):
+                raise Unreadable(
+                    f"line {line}, {cell.strip()}, looks like a summary. Delete it, or give it a status."
+                )
             if not cell.strip():
                 raise Unreadable(f"line {line} has no value for {name}. Fill it in, or delete the line.")
         return list(self._read(name))
