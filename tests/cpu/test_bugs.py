@@ -105,6 +105,14 @@ def test_endless_recursion_overflows_the_stack():
             "if (t < 16) __syncthreads();\ny[t] = t;",
             "16 threads wait at the barrier on line 2, and others went past",
         ),
+        (
+            "if (blockIdx.x > n) return; if (t < 16) __syncthreads();  // no return here\ny[t] = t;",
+            "16 threads wait at the barrier on line 2, and others went past",
+        ),
+        (
+            "if (t >= 60 + n || y[t]) { return; } if (t < 16) __syncthreads();\ny[t] = t;",
+            "16 threads wait at the barrier on line 2, and others went past",
+        ),
         ('asm volatile("bar.sync 1, 96;");', "64 threads wait at the barrier on line 2"),
     ],
 )
@@ -115,7 +123,16 @@ def test_barriers_that_part_of_a_block_cannot_reach(body, message):
 
 
 @pytest.mark.parametrize(
-    "shape", ["if (t >= n) return; WORK", "if (t >= n) { y[t] = 0; return; } WORK", "if (t < n) { WORK }"]
+    "shape",
+    [
+        "if (t >= n) return; WORK",
+        "if (t >= n) { y[t] = 0; return; } WORK",
+        "if (t >= n) y[t] = 0;\nif (t >= n) return;\nWORK",
+        "if (t > 90) return;\nif (t >= n) { y[t] = 0; return; } WORK",
+        "if (t > 90) return; if (t >= n) y[t] = 0; if (t >= n) return; WORK",
+        "if (t >= n) y[t] = 0;\nif (t >= n || y[95]) return;\nWORK",
+        "if (t < n) { WORK }",
+    ],
 )
 def test_threads_that_have_returned_do_not_hold_up_a_barrier(device, shape):
     y, work = np.zeros(96, np.int32), "__shared__ int s[20]; s[t] = t; __syncthreads(); y[t] = s[n - 1 - t];"
@@ -179,6 +196,11 @@ def test_a_missing_barrier_is_found_even_when_the_data_hides_it():
     [
         ("y[0] += t + 1;", 1, r"race on y\[0\]"),
         ("if (t == 0) y[0] += 1;", 2, "block 0 .* block 1 .* Blocks run in any order"),
+        (
+            "if (t == 0) { y[1 + blockIdx.x] = 5; if (atomicAdd(y, 1)) y[3] = y[1] + y[2]; }",
+            2,
+            r"call __threadfence\(\)",
+        ),
         ("y[blockIdx.x * 64 + t] = y[(blockIdx.x * 64 + t + 64) % 128] + 1;", 2, "race on y"),
         (
             SHARED + "if (t < 60) s[t] = t; __syncthreads(); y[t] = s[t + n];",

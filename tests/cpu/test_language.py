@@ -245,6 +245,19 @@ def test_what_is_not_supported_is_refused_before_anything_runs(line, name, arch,
     assert "started" not in capsys.readouterr().out
 
 
+def test_a_kernel_that_asks_for_clusters_is_refused():
+    kernel = kl.RawKernel("\n__global__ void __cluster_dims__(2) k() {}", "k", arch="sm_90")
+    with pytest.raises(kl.UnsupportedError, match="__cluster_dims__") as caught:
+        kernel(2, 1, ())
+    assert caught.value.line == 2
+
+
+def test_long_assembly_in_a_header_stays_on_the_line_that_called_it():
+    with pytest.raises(kl.UnsupportedError, match="s16x2") as caught:
+        ints("y[t] = __viaddmax_s16x2(t, t, 5);\n\n", arch="sm_100")
+    assert caught.value.line == 2
+
+
 def test_a_kernel_runs_beside_one_that_cannot():
     before = "__global__ void other(int* y) { y[0] = tex1Dfetch<int>(y[1], 0); }"
     assert (ints("y[t] = t;", before) == T).all()

@@ -229,6 +229,13 @@ def test_tiles_of_a_block(device):
     passes(group_kernel("tiles"), 1, 128, (np.zeros((4, 128), np.int32),), y=np.array(expected))
 
 
+def test_a_debug_build_still_knows_what_a_library_called():
+    """Wide tiles clear their bits of a word that nothing wrote, and here that atomic is a call away."""
+    tile = "cg::tiled_partition<64>(cg::this_thread_block())"
+    code = f"{GROUPS}__global__ void k(int* y) {{ y[threadIdx.x] = cg::inclusive_scan({tile}, 1); }}"
+    passes(kl.RawKernel(code, "k", ("-G",)), 1, 64, (np.zeros(64, np.int32),), y=T + 1)
+
+
 def test_grid_sync(device):
     y = np.arange(20 * 64, dtype=np.int32)
     passes(group_kernel("whole_grid"), 20, 64, (y,), y=np.roll(y, -300) + 3)

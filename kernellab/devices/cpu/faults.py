@@ -159,7 +159,10 @@ def _race(scene: Scene, hazard: Hazard) -> Race:
             line,
         )
     if (first ^ second) >> state.THREAD_BITS:
-        advice = "Blocks run in any order: use an atomic, or give each block its own elements."
+        advice = (
+            "Blocks run in any order: use an atomic, or give each block its own elements. "
+            "If a flag hands the data over, call __threadfence() before setting it."
+        )
     elif first_verb == verb == "wrote" and first_line == line:
         advice = "Let one thread write it, or use an atomic."
     else:

@@ -14,8 +14,16 @@ from kernellab.devices.cpu.ptx.graph import Atom, BasicBlock, arrange, component
 from kernellab.devices.cpu.ptx.layout import Layout, array_start, packed
 from kernellab.devices.cpu.ptx.lowering import Body, Call, Context
 from kernellab.devices.cpu.ptx.reader import Ptx
-from kernellab.devices.cpu.ptx.skipping import mark_skips, may_return_early
-from kernellab.devices.cpu.ptx.syntax import Constant, Register, Statement, Symbol, Variable, unsupported
+from kernellab.devices.cpu.ptx.skipping import mark_skips, may_hide_a_return
+from kernellab.devices.cpu.ptx.syntax import (
+    Constant,
+    Origin,
+    Register,
+    Statement,
+    Symbol,
+    Variable,
+    unsupported,
+)
 from kernellab.hardware.gpus import round_up
 
 _DEEPER = Constant(64, 1 << DEPTH_SHIFT)
@@ -26,12 +34,14 @@ class Linked:
     """A whole kernel, whose `blocks` are in their final order."""
 
     def __init__(self, ptx: Ptx, symbol: str, layout: Layout, line: int, source: str) -> None:
+        if symbol in ptx.clustered:
+            raise unsupported("__cluster_dims__", line)
         self._ptx, self._layout, function = ptx, layout, ptx.function(symbol)
         self.arguments, self.argument_bytes = packed(function.parameters)
         self._context = context = Context(layout, self.arguments)
-        kernel = Body(context, function, line, is_kernel=True)
+        kernel = Body(context, function, Origin(line), is_kernel=True)
         self.frame, self.entry = context.frame, kernel.entry
-        self._bodies: dict[tuple[str, int], Body] = {}
+        self._bodies: dict[tuple[str, Origin], Body] = {}
         self._callees = self._resolve(kernel)
 
         groups = list(
@@ -51,21 +61,21 @@ class Linked:
         for body in (body for group in groups for body in group):
             skip_empty(body.blocks)
             ordered += (blocks := arrange(body.blocks, calls_poll))
-        last_line = max(instruction.origin.line for block in blocks for instruction in block.code)
-        if not may_return_early(source, line, last_line):
+        if not may_hide_a_return(source, line, blocks):
             mark_skips(blocks)  # the kernel's own, which came last
         stubs = set(context.stubs)
         self.blocks = sorted(ordered, key=lambda block: block not in stubs)
 
-    def _body(self, name: str, line: int) -> Body:
+    def _body(self, name: str, caller: Origin) -> Body:
         """A function from a header is copied for each line that calls it, and belongs to that line."""
         if not self._ptx.defines(name):
-            raise unsupported(name, line)
-        if body := self._bodies.get((name, 0)) or self._bodies.get((name, line)):
+            raise unsupported(name, caller.line)
+        if body := self._bodies.get((name, Origin())) or self._bodies.get((name, caller)):
             return body
         function = self._ptx.function(name)
         is_users = any(isinstance(item, Statement) and item.origin.line for item in function.body)
-        return self._bodies.setdefault((name, 0 if is_users else line), Body(self._context, function, line))
+        body = self._bodies[name, Origin() if is_users else caller] = Body(self._context, function, caller)
+        return body
 
     def _pointed_to(self) -> list[str]:
         """The functions whose addresses the code takes, or finds in variables."""
@@ -93,8 +103,7 @@ class Linked:
         while len(callees) <= len(self._bodies):
             callees = {
                 body: [
-                    (c, [(name, self._body(name, c.origin.line)) for name in candidates(c)])
-                    for c in body.calls
+                    (c, [(name, self._body(name, c.origin)) for name in candidates(c)]) for c in body.calls
                 ]
                 for body in (kernel, *self._bodies.values())
             }

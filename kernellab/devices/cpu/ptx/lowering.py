@@ -64,10 +64,12 @@ class Context:
 
 
 class Body(Builder):
-    """Code that has no line of the user's is put on `line`. A function returns by going to `exit`."""
+    """Code that has no line of the user's takes the `caller`'s origin. To return is to go to `exit`."""
 
-    def __init__(self, context: Context, function: Function, line: int, *, is_kernel: bool = False) -> None:
-        super().__init__(Origin(line))
+    def __init__(
+        self, context: Context, function: Function, caller: Origin, *, is_kernel: bool = False
+    ) -> None:
+        super().__init__(caller)
         self._context, self._layout, self.is_kernel = context, context.layout, is_kernel
         self.exit = BasicBlock()
         self.calls: list[Call] = []
@@ -82,9 +84,8 @@ class Body(Builder):
                 self.end("goto", to=[self._label(statement)])
                 self.begin(self._label(statement))
             else:
-                self.origin = (
-                    statement.origin if statement.origin.line else Origin(line, statement.origin.library)
-                )
+                own = statement.origin
+                self.origin = own if own.line else Origin(caller.line, caller.library or own.library)
                 self._lower_guarded(statement)
         self._leave()
 

@@ -30,9 +30,11 @@ from kernellab.devices.cpu.ptx.syntax import (
 _NAME = r"[A-Za-z_$%][\w$]*"
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"([^"]*)".*', re.M)
 _COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
+_INLINE = re.compile(r"// begin inline asm[\s\S]*?// end inline asm")
 _TOP = re.compile(
     rf"\.(?:entry|func)\b\s*(?:\.attribute\([^)]*\)\s*)?(?:\((?P<results>[^)]*)\))?\s*(?P<name>{_NAME})\s*"
-    r"(?:\((?P<parameters>[^)]*)\))?[^;{]*(?P<end>[;{])|(?P<variable>\.(?:global|const|shared)\b[^;]*);"
+    r"(?:\((?P<parameters>[^)]*)\))?(?P<directives>[^;{]*)(?P<end>[;{])|"
+    r"(?P<variable>\.(?:global|const|shared)\b[^;]*);"
 )
 _VARIABLE = re.compile(
     rf"\s*\.(?P<space>\w+)(?P<traits>(?:\s*\.(?:align\s+\d+|attribute\([^)]*\)|\w+))*)\s+(?P<name>{_NAME})"
@@ -117,8 +119,11 @@ class Ptx:
         self.filename = filename
         self.variables: dict[str, Variable] = {}
         self.declared: set[str] = set()
+        self.clustered: set[str] = set()  # the kernels whose blocks come in clusters
         self._texts: dict[str, tuple[str, str, str]] = {}
         self.shared: dict[tuple[str, str], Variable] = {}  # declared in functions
+        # From sm_100, each line of an asm statement gets the next line's number, even if it is in a header.
+        text = _INLINE.sub(lambda found: re.sub(r"\.loc\s.*", "", found[0]), text)
         text, position = _COMMENT.sub("", _FILE.sub("", text)), 0
         while found := _TOP.search(text, position):
             position = found.end()
@@ -127,6 +132,8 @@ class Ptx:
                     self.variables[variable.name] = variable
                 continue
             self.declared.add(found["name"])
+            if ".explicitcluster" in found["directives"]:
+                self.clustered.add(found["name"])
             if found["end"] == "{":
                 start, position = position, _end_of_braces(text, position)
                 self._texts[found["name"]] = found["results"], found["parameters"], text[start:position]

@@ -2,18 +2,41 @@
 
 Threads that have returned do not hold up a barrier, but NVRTC merges the last stores of `{ ...; return; }`
 with the code after the barrier, and then PTX cannot tell returning from skipping. So this is done only for
-a kernel whose source has no way to return early.
+a kernel in which no such merging can have happened.
 """
 
 import re
 
+from kernellab.compiler.source.tokens import COMMENT
 from kernellab.devices.cpu.ptx.graph import BasicBlock, Instruction, components
 
+_RETURN = re.compile(r"(?P<guard>\bif\s*\([^;{}]*\)\s*\{?\s*)?\breturn\b(?P<bare>\s*;)?")
+_IN_A_MACRO = re.compile(r'#\s*include\s*"|#\s*define(.|\\\r?\n)*\breturn\b')
 
-def may_return_early(source: str, first_line: int, last_line: int) -> bool:
-    body = "\n".join(source.split("\n")[first_line - 1 : last_line])
-    hidden = r'#\s*include\s*"|#\s*define(.|\\\r?\n)*\breturn\b|\bexit\b'
-    return bool(re.search(r"\breturn\b", body) or re.search(hidden, source))
+
+def _only_exits(block: BasicBlock) -> bool:
+    [last, *others] = reversed(block.code)
+    onward = last.opcode == "goto" and block.targets[0].code[0].opcode == "exit"
+    return not others and (last.opcode == "exit" or onward)
+
+
+def may_hide_a_return(source: str, first_line: int, blocks: list[BasicBlock]) -> bool:
+    """A plain `if (...) return;` hides nothing, if its line still has a branch that leads straight out."""
+    code = re.sub(COMMENT, lambda comment: "\n" * comment[0].count("\n"), source)
+    if _IN_A_MACRO.search(code) or any(block.code[-1].spelling == "exit" for block in blocks):
+        return True
+    last_line = max(instruction.origin.line for block in blocks for instruction in block.code)
+    body = "\n".join(code.split("\n")[first_line - 1 : last_line])
+    ways_out = {
+        block.code[-1].origin.line
+        for block in blocks
+        if block.code[-1].opcode == "branch" and any(map(_only_exits, block.targets))
+    }
+    for found in _RETURN.finditer(body):
+        start, end = (first_line + body.count("\n", 0, at) for at in found.span())
+        if not (found["guard"] and found["bare"]) or ways_out.isdisjoint(range(start, end + 1)):
+            return True
+    return False
 
 
 def mark_skips(blocks: list[BasicBlock]) -> None:

@@ -91,6 +91,7 @@ class Function:
 _FEATURES = {
     ("tex", "tld4", "txq", "suld", "sust", "sured", "suq"): "Textures and surfaces",
     ("cudaLaunch", "cudaGetParam", "__cudaCDP", "cudaDevice"): "Launches from a kernel",
+    ("__cluster", "%cluster", "%ncluster", "barrier.cluster", "mapa"): "Clusters",
 }
 
 
