@@ -5,7 +5,6 @@ channels:
 dependencies:
   - python=3.11
   - cuda-version=13.2
-  - cuda-nvdisasm
   - cupy>=14
   - pytorch
   - llvmlite>=0.50

@@ -3,9 +3,7 @@
 import functools
 import hashlib
 import re
-import shutil
 import subprocess
-import sys
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -123,8 +121,7 @@ def sass(binary: Binary, entry: Entry) -> str:
 def _disassembly(binary: Binary) -> str:
     from cuda import pathfinder
 
-    own = shutil.which("nvdisasm", path=f"{sys.prefix}/bin")  # conda's, whether or not it is activated
-    if not (program := own or pathfinder.find_nvidia_binary_utility("nvdisasm")):
+    if not (program := pathfinder.find_nvidia_binary_utility("nvdisasm")):
         raise UnsupportedError("Showing SASS needs nvdisasm. Run: pip install nvidia-cuda-nvdisasm")
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(binary.cubin)

@@ -16,7 +16,7 @@ from kernellab.trials.arrays import float_limits
 RELATIVE = {"float64": 1e-10, "float32": 1e-4}
 NARROW_ULPS = 4
 PIECE = 1 << 16  # elements compared at a time, so that temporaries stay in the processor's cache
-SAMPLED = 1 << 20  # elements that the scale is taken from
+SAMPLED = 1 << 16  # non-zero elements that the scale is taken from
 
 
 def _widened(array: NDArray[Any]) -> NDArray[Any]:
@@ -28,7 +28,7 @@ def is_exact(dtype: np.dtype[Any]) -> bool:
 
 
 class _Piece(NamedTuple):
-    """Some elements that are not equal to the expected ones."""
+    """Some elements that are not plainly right."""
 
     places: NDArray[np.intp]
     errors: NDArray[Any]
@@ -64,9 +64,7 @@ class Reference:
     def scale(self) -> float:
         """The root mean square, unless a few huge values would let it excuse errors in all the rest."""
         values = self.expected.reshape(-1)
-        if values.size > SAMPLED:
-            values = values[values != 0]
-            values = values[:: values.size // SAMPLED | 1]  # an odd step meets every column
+        values = values[:: np.count_nonzero(values) // SAMPLED | 1]  # an odd step meets every column
         sizes = np.abs(_widened(values))
         sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
         if not sizes.size:
@@ -109,7 +107,7 @@ class Reference:
 
     def exceeds_chance(self, count: int, actual: NDArray[Any]) -> bool:
         """Of random sums, a share of about `rtol` cancels to within `atol`."""
-        return count > 2 and count > 10 * self._tolerances(actual.dtype)[0] * actual.size
+        return count > 2 and count > 10 * self._rtol_for(actual.dtype) * actual.size
 
     def place(self, name: str, actual: NDArray[Any], at: int) -> str:
         index = ", ".join(map(str, np.unravel_index(at, actual.shape or (1,))))
@@ -129,7 +127,11 @@ class Reference:
         all_got, all_wanted = actual.reshape(-1), self._like(actual).reshape(-1)
         for start in range(0, actual.size, PIECE):
             got, wanted = all_got[start : start + PIECE], all_wanted[start : start + PIECE]
-            if (unequal := np.flatnonzero(got != wanted)).size:
+            doubtful = got != wanted
+            if got.dtype.kind == wanted.dtype.kind == "f" and doubtful.any():  # most pass with room to spare
+                with np.errstate(all="ignore"):
+                    doubtful &= ~(np.abs(got - wanted) < self._rtol_for(got.dtype) / 2 * np.abs(wanted))
+            if (unequal := np.flatnonzero(doubtful)).size:
                 yield self._compare(start + unequal, got[unequal], wanted[unequal])
 
     def _compare(self, places: NDArray[np.intp], got: NDArray[Any], wanted: NDArray[Any]) -> _Piece:
@@ -148,14 +150,16 @@ class Reference:
         """What is left of a typical value that cancels, as 1 + tanh(x) does for every negative x."""
         return 2 * float(float_limits(dtype).eps) * self.scale
 
-    def _tolerances(self, dtype: np.dtype[Any]) -> tuple[float, float]:
-        if is_exact(dtype):
-            return self._rtol or 0.0, self._atol or 0.0
+    def _rtol_for(self, dtype: np.dtype[Any]) -> float:
+        if self._rtol is not None or is_exact(dtype):
+            return self._rtol or 0.0
         limits = float_limits(dtype)
-        rtol = RELATIVE.get(limits.dtype.name, NARROW_ULPS * float(limits.eps))
-        rtol = rtol if self._rtol is None else self._rtol
-        if self._atol is not None:
-            return rtol, self._atol
+        return RELATIVE.get(limits.dtype.name, NARROW_ULPS * float(limits.eps))
+
+    def _tolerances(self, dtype: np.dtype[Any]) -> tuple[float, float]:
+        rtol = self._rtol_for(dtype)
+        if self._atol is not None or is_exact(dtype):
+            return rtol, self._atol or 0.0
         return rtol, max(rtol * self.scale, _floor(dtype)) if rtol else 0.0
 
 

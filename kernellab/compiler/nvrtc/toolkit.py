@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -49,9 +48,6 @@ def include_paths() -> tuple[str, ...]:
 
 
 def _toolkit_paths() -> list[str | None]:
-    # A notebook's kernel is often started without its conda environment being activated.
-    for runtime in Path(sys.prefix).glob("targets/*/include/cuda_runtime.h"):
-        return [str(runtime.parent / "cccl"), str(runtime.parent)]
     paths = [pathfinder.find_nvidia_header_directory(name) for name in ("cudart", "cccl")]
     if not any(Path(path, "crt").is_dir() for path in paths if path):
         paths.append(pathfinder.find_nvidia_header_directory("nvcc"))  # CUDA 12 keeps crt/ apart
