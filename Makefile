@@ -9,7 +9,7 @@ CUDA ?= $(if $(filter 3% 4% 52% 53% 54% 55% 56% 57%,$(DRIVER)),12,13)
 .PHONY: lab test lint bench gpu course
 
 lab: .venv/lab
-	$(BIN)/jupyter lab notebooks/01_first_kernel.ipynb --ip=127.0.0.1 --LabApp.news_url= \
+	$(BIN)/jupyter lab notebooks/01_first_kernel.ipynb --ip=127.0.0.1 --allow-root --LabApp.news_url= \
 		--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate $(JUPYTER_ARGS)
 
 test: lint
