@@ -39,6 +39,7 @@ course: .venv/test
 
 .venv/lab: pyproject.toml kernellab/labextension/source.sha256 | .venv/pyvenv.cfg
 	$(BIN)/pip install --editable '.[cu$(CUDA)]'
+	$(BIN)/jupyter labextension disable --level=sys_prefix @jupyterlab/apputils-extension:announcements
 	touch $@
 
 # The browser tests run on both of ipykernel's major versions.
