@@ -9,6 +9,7 @@ import os
 import re
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -61,12 +62,12 @@ class Journal:
         with self._explained():
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(
-                self._path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                self._path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
+            weakref.finalize(self, self._db.close)  # a damaged file raises before anyone can close it
             self._db.execute("PRAGMA synchronous = NORMAL")
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
-                self._db.close()
                 raise Error(
                     f"The tuning journal {self._path} has format {version}, from a later kernellab. "
                     "Upgrade, or set KERNELLAB_DATA_DIR to another directory."

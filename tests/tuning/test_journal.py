@@ -1,3 +1,4 @@
+import contextlib
 import shutil
 import signal
 import sqlite3
@@ -57,7 +58,8 @@ def test_an_interrupt_returns_the_rows_so_far_and_blames_no_kernel(devices, jour
 
     result = tune_scale({"MODE": [0, 3]}, timeout=200, report=report, devices=devices)
     assert (statuses(result), result.stopped, result.best) == (["ok"], "interrupted", {"MODE": 0})
-    assert sqlite3.connect(journal).execute("SELECT status FROM trials").fetchall() == [("ok",)]
+    with contextlib.closing(sqlite3.connect(journal)) as database:
+        assert database.execute("SELECT status FROM trials").fetchall() == [("ok",)]
     assert statuses(tune_scale({"MODE": [1]})) == ["wrong"]
 
 
