@@ -73,6 +73,11 @@ SOURCES = {
     int x = blockIdx.x * 16 + threadIdx.x, y = blockIdx.y * 16 + threadIdx.y;{ESCAPE}
 }}""",
 }
+# The hardest case for the counters: no request repeats the pattern of the one before.
+GATHER = """__global__ void k(const int* places, int* y) {
+    int i = blockIdx.x * 256 + threadIdx.x;
+    y[i] = places[places[i]];
+}"""
 PLAIN_C = f"""
 void matmul(const float* a, const float* b, float* c, int n) {{
     for (int i = 0; i < n; i++)
@@ -187,8 +192,10 @@ def beside_the_simulator(kernels):
 
 def profiling(kernels):
     heading("A profile beside a launch")
-    for name, kernel in kernels.items():
-        args = launch(name, SIZES[name])
+    calls = {name: (kernel, launch(name, SIZES[name])) for name, kernel in kernels.items()}
+    places = np.random.default_rng(0).permutation(n := 1 << 22).astype(np.int32)
+    calls["random gather"] = kl.RawKernel(GATHER, "k"), (n // 256, 256, (places, places.copy()))
+    for name, (kernel, args) in calls.items():
         row(name, *medians(5, timer(kernel.profile, *args), timer(kernel, *args)), within=3)
 
 
@@ -204,8 +211,7 @@ def preparing():
 
 def growth(kernels):
     heading("Ten times the work, beside the usual size's time scaled up")
-    peaks = {}
-    for name, kernel in reversed(kernels.items()):
+    for name, kernel in kernels.items():
         calls = [launch(name, n) for n in (LARGE[name], SIZES[name])]
         large, usual = medians(3, *(timer(kernel, *call) for call in calls))
         row(
@@ -214,16 +220,22 @@ def growth(kernels):
             usual * work(name, LARGE[name]) / work(name, SIZES[name]),
             within=1.5,
         )
-        peaks[name] = sum(np.asarray(arg).nbytes for arg in calls[0][2]), worker_peak()
-    print("\n| Work | Its arrays | The worker's peak memory |\n|---|--:|--:|")
-    for name, (arrays, peak) in peaks.items():
-        print(f"| {name}, n = {LARGE[name]:,} | {arrays >> 20} MiB | {peak >> 20} MiB |")
+
+
+def memory(kernels):
+    print("\n## Memory, at the usual size and at ten times the work\n")
+    print("| Work | Its arrays | The worker's peak memory |\n|---|--:|--:|")
+    calls = [(name, n, launch(name, n)) for name in kernels for n in (SIZES[name], LARGE[name])]
+    sizes = [sum(np.asarray(arg).nbytes for arg in args) for _, _, (_, _, args) in calls]
+    # Smallest first, because a worker keeps the room that it has needed.
+    for size, (name, n, call) in sorted(zip(sizes, calls, strict=True)):
+        kernels[name](*call)
+        print(f"| {name}, n = {n:,} | {size >> 20} MiB | {worker_peak() >> 20} MiB |")
 
 
 if __name__ == "__main__":
     kernels = {name: kl.RawKernel(source, "k") for name, source in SOURCES.items()}
-    for name, kernel in kernels.items():
-        kernel.profile(*launch(name, SIZES[name]))
+    memory(kernels)  # which also compiles the handlers
     beside_c(kernels)
     beside_the_simulator(kernels)
     profiling(kernels)

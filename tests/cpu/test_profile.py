@@ -45,6 +45,26 @@ def test_bank_conflicts(type, step, share, conflicts):
     assert (counted.shared_requests, counted.bank_conflicts) == (1, conflicts)
 
 
+@pytest.mark.parametrize("spread", [3, 40, 1024])
+def test_scattered_addresses_and_idle_lanes(spread):
+    code = """__global__ void k(const int* places, const int* x, int* y) {
+        __shared__ int s[1024];
+        for (int i = threadIdx.x; i < 1024; i += 32) s[i] = x[i];
+        __syncthreads();
+        int at = blockIdx.x * 32 + threadIdx.x, place = places[at];
+        if (place >= 0) {
+            int a = x[place];
+            int b = s[place];
+            y[at] = a + b;
+        }
+    }"""
+    places = np.random.default_rng(0).integers(-spread // 8, spread, (200, 32), np.int32)
+    profile = kl.RawKernel(code, "k").profile(200, 32, (places, np.zeros(1024, np.int32), places.copy()))
+    words = [np.unique(warp[warp >= 0]) for warp in places]
+    assert row(profile, 7).global_sectors == sum(len(set(warp // 8)) for warp in words)
+    assert row(profile, 8).bank_conflicts == sum(np.bincount(warp % 32).max() - 1 for warp in words)
+
+
 @pytest.mark.parametrize("width", [16, 17, 18])
 def test_shared_loads_merge_as_in_the_machine_code(width):
     code = """__global__ void k(float* y) {

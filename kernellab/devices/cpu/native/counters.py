@@ -15,9 +15,11 @@ from kernellab.devices.cpu.native.ir import (
     load,
     loop,
     lowest_bit,
+    minimum,
     popcount,
     select,
     store,
+    vector,
     when,
 )
 from kernellab.devices.cpu.native.jit import routine
@@ -29,25 +31,30 @@ from kernellab.devices.cpu.native.state import (
     Block,
     Machine,
     Site,
-    bit,
     lanes_of,
 )
 
 
-@routine(U64, U32, U32)
-def distinct(address: Value, shift: Value, lanes: Value) -> None:
-    """One lane for each different value of the vector at `address`, shifted right."""
-    values = load(U32.times(32), address) >> shift
-    before = values.shuffle([0, *range(31)])
+@routine(U64, U32)
+def compare_lanes(site_address: Value, lanes: Value) -> None:
+    """Find how little each lane's address differs, bit for bit, from any earlier lane's."""
+    site = Ref(Site, site_address)
+    values = select(lanes_of(lanes), site.pattern, 0)
+    before = values.shuffle([32, *range(31)], values.type(0))
     with when((lanes == ALL) & ((values < before).view(U32) == 0)):
-        finish((values != before).view(U32) | 1)
-    rest, leaders = Variable(lanes), Variable(U32(0))
-    with loop() as leave_if:
-        leave_if(rest.value == 0)
-        lane = lowest_bit(rest.value)
-        leaders.value |= bit(lane)
-        rest.value &= (values != load(U32, address + lane * 4) >> shift).view(U32)
-    finish(leaders.value)
+        site.novelty = values ^ before
+        finish()
+    # All pairs, with no branches: scattered addresses would mispredict every one.
+    site.novelty, least = values, values
+    for lane in range(31):
+        earlier = load(U32, site.at("novelty") + 4 * lane, volatile=True)
+        least = minimum(least, values ^ earlier | vector(U32, [ALL * (at <= lane) for at in range(32)]))
+    site.novelty = least
+
+
+def _distinct(site: Ref, shift: int) -> Value:
+    """Of the lanes last compared, one for each aligned span of `1 << shift` bytes."""
+    return (site.novelty >> shift != 0).view(U32)
 
 
 def _is_new(site: Ref, pattern: Value, lanes: Value, shared: bool) -> Value:
@@ -96,7 +103,8 @@ def count_shared(verb: str, machine_address: Value, index: Value, lanes: Value) 
             phase = ((LANE ^ lowest_bit(rest.value)) < width).view(U32) & lanes
             rest.value &= ~phase
             # Lanes that read or write one word share a pass. Atomic ones take turns.
-            words = distinct(site.at("pattern"), 2, phase)
+            compare_lanes(site, phase)
+            words = _distinct(site, 2)
             if verb == "update":
                 words = select((site.combined != 0) & (popcount(words) == 1), words, phase)
             loads = Variable(U8.times(32)(0))
@@ -125,10 +133,11 @@ def count_global(verb: str, machine_address: Value, index: Value, lanes: Value, 
         finish()
     addresses = U32(machine.offsets) + (first & 127)
     with when(_is_new(site, addresses, lanes, shared=False)):
-        site.last_leaders = distinct(site.at("pattern"), 5, lanes)
+        compare_lanes(site, lanes)
+        site.last_leaders = _distinct(site, 5)
         site.last_cost = popcount(site.last_leaders)
-        site.last_lines = popcount(distinct(site.at("pattern"), 7, lanes))
-        site.last_ideal = (popcount(distinct(site.at("pattern"), 0, lanes)) * site.size + 31) / 32
+        site.last_lines = popcount(_distinct(site, 7))
+        site.last_ideal = (popcount(_distinct(site, 0)) * site.size + 31) / 32
         _keep_if_worst(site, addresses + (first & ~127), lanes)
     site.global_requests += 1
     site.sectors += site.last_cost

@@ -107,7 +107,7 @@ class Site(Structure):
         u64="global_requests sectors ideal_sectors lines shared_requests passes conflicts contended previous",
         s32="shift",
         u32="size combined last_shared last_leaders last_cost last_ideal last_lines pattern*32 "
-        "worst_waste worst_shared worst_lanes worst_cost worst_ideal worst*32",
+        "novelty*32 worst_waste worst_shared worst_lanes worst_cost worst_ideal worst*32",
     )
 
 
