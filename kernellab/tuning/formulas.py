@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import dis
 import inspect
 from collections.abc import Collection, Mapping
 from numbers import Integral
@@ -43,9 +44,12 @@ class Formula:
         if not inspect.isfunction(self._given):
             return {}
         around = inspect.getclosurevars(self._given)
+        # Older Pythons take the `size` of `x.size` for a global.
+        loaded = {step.argval for step in dis.get_instructions(self._given) if step.opname == "LOAD_GLOBAL"}
+        used = {name: value for name, value in around.globals.items() if name in loaded}
         defaults = {p.name: p.default for p in self._parameters if p.name not in self.names}
         found = {}
-        for name, value in {**around.globals, **around.nonlocals, **defaults}.items():
+        for name, value in {**used, **around.nonlocals, **defaults}.items():
             shape = getattr(value, "shape", value) if not isinstance(value, Integral) else (int(value),)
             if isinstance(shape, tuple) and all(isinstance(size, int) for size in shape):
                 found[name] = tuple(shape)

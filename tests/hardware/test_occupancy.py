@@ -46,7 +46,9 @@ def oracle(tmp_path_factory):
     return program
 
 
-@pytest.mark.parametrize("gpu", GPUS.values(), ids=GPUS)
+@pytest.mark.parametrize(
+    "gpu", [GPUS[arch] for arch in toolkit.architectures() if arch in GPUS], ids=lambda gpu: gpu.arch
+)
 def test_it_agrees_with_cuda_occupancy_h(gpu, oracle):
     cases = list(
         itertools.product(
