@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from kernellab import compiler
 from kernellab.compiler import Priority
@@ -30,6 +30,22 @@ if TYPE_CHECKING:
     from kernellab.kernel.direct import Direct
     from kernellab.kernel.profile import Profile
     from kernellab.views.html import View
+
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _takes_a_tuple(method: Callable[P, R]) -> Callable[P, R]:
+    """Arguments written out, as in CUDA C++, get the remedy in place of Python's count of them."""
+
+    @wraps(method)
+    def checked(*given: P.args, **keywords: P.kwargs) -> R:
+        if len(given) > 4 and not isinstance(given[3], tuple | list):
+            raise ArgumentError("args must be a tuple. Write (grid, block, (a, b, ...)).")
+        return method(*given, **keywords)
+
+    return checked
 
 
 class RawKernel:
@@ -130,6 +146,7 @@ class RawKernel:
         variables = self.module.values.for_binary(binary)
         return Launch(binary, entry, as_geometry(grid, block, shared_mem), arguments, variables, cooperative)
 
+    @_takes_a_tuple
     def __call__(
         self,
         grid: Dims,
@@ -186,6 +203,7 @@ class RawKernel:
 
         return Direct(device(), self.module, self.entry)
 
+    @_takes_a_tuple
     def trial(
         self,
         grid: Dims,
@@ -223,6 +241,7 @@ class RawKernel:
             return Trial(status, info, message, line, kernel=self.name, source=self.code)
         return run_trial(runner_for(info), launch, criteria, settings)
 
+    @_takes_a_tuple
     def profile(
         self,
         grid: Dims,

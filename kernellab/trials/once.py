@@ -41,7 +41,7 @@ def run_once(
     with explained(runner, launch), runner.series(launch) as series:
         ran = _run_aloud(series, Mode(timeout=timeout, cooperative=launch.cooperative))
         for race in ran.report.races:  # first, since a warning may be set to raise
-            warnings.warn(launch.locate(race.message, race.line), RaceWarning, stacklevel=3)
+            warnings.warn(launch.locate(race.message, race.line), RaceWarning, stacklevel=4)
         _check_results_can_return(launch, series, ran)
         with _uninterrupted():
             for slot, array in launch.arguments.arrays.values():

@@ -34,6 +34,7 @@ class Guided:
         self._costs: dict[Point, float] = {}  # in the order asked; a failure is infinite
         self._awaited: set[Point] = set()
         self._ranking: Iterator[Point] = iter(())
+        self._sparse = False
         self._odd = [np.array([not is_power_of_two(v) for v in values]) for values in space.values.values()]
 
     def ask(self, count: int) -> list[Point]:
@@ -57,7 +58,7 @@ class Guided:
     def _rank(self) -> Iterator[Point]:
         costs = np.array(list(self._costs.values()))
         if len(costs) < START or len(set(costs)) < 2:  # nothing to learn from yet
-            return iter(self._explore())
+            return iter(self._wander() or self._explore())
         points, scores = np.array(list(self._costs), np.int32), _scores(costs)
         order = np.argsort(costs, kind="stable")
         candidates = self._candidates(points[order[:LEADERS]]) or self._explore()
@@ -74,10 +75,18 @@ class Guided:
     def _explore(self) -> list[Point]:
         """Untried points at random, leaning to powers of two."""
         points = self._space.find(CANDIDATES, self._rng)
+        self._sparse = self._space.size is None and len(points) < CANDIDATES
         luck = self._rng.gumbel(size=len(points)) - math.log(ODDS) * self._count_odd(points)
         return self._untried(points[np.argsort(-luck)]) or [
             point for point in self._space.everything() or () if point not in self._costs
         ]
+
+    def _wander(self) -> list[Point]:
+        """Where chance finds few legal points, the neighbours of known ones come far cheaper."""
+        if not (self._sparse and self._costs):
+            return []
+        near = self._candidates(self._rng.choice(np.array(list(self._costs), np.int32), LEADERS))
+        return [near[at] for at in self._rng.permutation(len(near))]
 
     def _count_odd(self, points: Points) -> Floats:
         flags = [odd[column] for odd, column in zip(self._odd, points.T, strict=True)]

@@ -112,3 +112,10 @@ def test_choosing_a_device():
     with pytest.raises(kl.LaunchError, match="no cuda:99"):
         kl.use("cuda:99")
     assert kl.device().kind == "cpu"
+
+
+def test_arguments_written_out_get_the_remedy():
+    kernel = kl.RawKernel("__global__ void k(int a, int b, int c, int d) {}", "k")
+    for call in (kernel, kernel.trial, kernel.profile):
+        with pytest.raises(kl.ArgumentError, match="must be a tuple"):
+            call(1, 1, 1, 2, 3, 4)

@@ -1,3 +1,4 @@
+import itertools
 import random
 import statistics
 import tracemalloc
@@ -103,3 +104,16 @@ def test_a_bad_space_is_refused_by_name(space, message):
 def test_a_bad_budget_or_seed_is_refused(result, keywords):
     with pytest.raises(kl.ArgumentError, match=next(iter(keywords))):
         kl.replay(result, **keywords)
+
+
+def test_a_sparse_space_is_walked_from_the_points_already_found():
+    names, calls = tuple("ABCDEFGHI"), itertools.count()
+    rule = Restriction(names, lambda *values: next(calls) >= 0 and sum(values) <= 9, "where")
+    search, points = Guided(Space(dict.fromkeys(names, range(10)), [rule]), 0, 4), set()
+    for _ in range(25):
+        for point in search.ask(4):
+            search.tell(point, 1.0)
+            points.add(point)
+    assert len(points) == 100
+    assert max(map(sum, points)) <= 9
+    assert next(calls) < 3_000_000  # drawing at random takes a million for each batch
