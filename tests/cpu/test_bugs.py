@@ -55,7 +55,7 @@ def faulty():
     return kl.RawModule(code="\n".join((VARIABLES, *kernels)))
 
 
-@pytest.mark.parametrize(("at", "message"), enumerate(FAULTS.values()))
+@pytest.mark.parametrize(("at", "message"), list(enumerate(FAULTS.values())))
 def test_faults(faulty, at, message):
     y = np.zeros(100, np.int32)
     with pytest.raises(kl.KernelFault, match=re.escape(message)) as caught:
@@ -168,6 +168,10 @@ RACES = {
     "another tile's syncwarp": SHARED + "s[t] = t; __syncwarp(0xffu << t % 32 / 8 * 8);\ny[t] = s[t ^ 8];",
     "clearing and counting": SHARED + "s[t] = 0;\natomicAdd(s + 63 - t, 1); __syncthreads(); y[t] = s[t];",
     "counting and reading": SHARED + "s[t] = 0; __syncthreads(); atomicAdd(s + n, 1);\ny[t] = s[2 * n];",
+    "a read that is chosen": SHARED + "if (t == 0) s[0] = y[9]; __syncwarp();\ny[t] = t < 33 ? s[0] : 3;",
+    "a read that is not passed over": SHARED
+    + "if (t == 0) s[0] = y[9]; __syncwarp();\ny[t] = t > 32 + n ? 3 : s[0];",
+    "a read after &&": SHARED + "if (t == 0) s[0] = y[9]; __syncwarp();\nif (t < 33 && s[0] < 1) y[t] = 1;",
     "one byte of a word": SHARED
     + "s[t] = 0; __syncthreads(); if (t == 1) ((char*)s)[n + 3] = 1;\ny[t] = s[n];",
 }
@@ -176,10 +180,15 @@ RACES = {
 @pytest.mark.parametrize("case", RACES)
 def test_shared_races_name_both_lines(case):
     kernel, args = kernel_of(RACES[case]), (np.zeros(64, np.int32), 0)
-    with pytest.warns(kl.RaceWarning, match=r"race on shared s\[") as caught:
+    with pytest.warns(kl.RaceWarning, match=r"race on (shared s\[|a part of s in shared)") as caught:
         kernel(1, 64, args)
     assert {"2", "3"} <= set(re.findall(r"on line (\d)", str(caught[0].message)))
     assert kernel.trial(1, 64, args).status == "race"
+
+
+def test_a_shared_number_is_named_without_an_index():
+    kernel = kernel_of("__shared__ int total; if (t == 0) total = n;\ny[t] = total;")
+    assert "race on shared total: " in kernel.trial(1, 64, (np.zeros(64, np.int32), 1)).message
 
 
 def test_a_missing_barrier_is_found_even_when_the_data_hides_it():
@@ -212,6 +221,12 @@ def test_a_missing_barrier_is_found_even_when_the_data_hides_it():
             2,
             "block 1 .* nothing",
         ),
+        (
+            SHARED + "if (t < 5) s[t] = t; __syncthreads(); "
+            "for (int i = 0; i < 8; i++) y[t] += i < 6 + n ? s[i] : 0;",
+            1,
+            r"shared s\[5\] .* nothing had written",
+        ),
         (SHARED + "atomicAdd(s + t % 4, 1); __syncthreads(); y[t] = s[t % 4];", 1, "nothing had written"),
     ],
 )
@@ -242,6 +257,15 @@ CORRECT = {
     "minus one was written": SHARED + "s[t] = n - 1; __syncthreads(); y[t] = s[63 - t];",
     "global memory and a barrier": "y += 64 * blockIdx.x; y[t] = t; __syncthreads(); n = y[63 - t]; "
     "__syncthreads(); y[t] = n;",
+    "a read that is not chosen": SHARED + "if (t == 0) s[0] = n; __syncwarp(); y[t] = t < 32 ? s[0] : 3;",
+    "a read that && leaves out": SHARED
+    + "if (t == 0) s[0] = n; __syncwarp(); if (t < 32 && s[0] < 1) y[t] = 1;",
+    "a read that || leaves out": SHARED
+    + "if (t == 0) s[0] = n; __syncwarp(); if (t > 31 || s[0] < 1) y[t] = 1;",
+    "an unrolled sum that stops short": SHARED + "if (t < 5 + n) s[t] = t; __syncthreads(); int v = 0; "
+    "for (int i = 0; i < 8; i++) v += i < 5 + n ? s[i] : 0; y[t] = v;",
+    "the padding of a struct": "struct P { double a; int b; }; __shared__ P s[64]; s[t].a = t, s[t].b = n; "
+    "__syncthreads(); if (t < 8) ((P*)y)[8 * blockIdx.x + t] = s[63 - t];",
     "many reads": SHARED + "s[t] = t; __syncthreads(); int v = 0; for (int i = 0; i < 5000 + n; i++) "
     "v += s[(i + t) % 64]; __syncthreads(); s[t] = v; y[t] = s[t + n];",
 }

@@ -133,6 +133,26 @@ def test_a_block_may_wait_for_another(device):
     passes(kernel_of(body), 12, 32, (np.zeros(13, np.int32),), y=np.arange(13)[::-1])
 
 
+@pytest.mark.parametrize("wait", ["while (!y[0]) __threadfence();", "while (!__ldcv(y));"])
+@pytest.mark.parametrize("setter", [1, 40, 64])
+def test_a_wait_needs_no_volatile(wait, setter):
+    y, me = np.zeros(2, np.int32), "blockIdx.x * 64 + t"
+    kernel_of(f"if ({me} == 0) {{ {wait} y[1] = 2; }} else if ({me} == {setter}) atomicExch(y, 1);")(
+        2, 64, (y,)
+    )
+    assert y.tolist() == [1, 2]
+
+
+def test_a_chain_of_blocks_longer_than_the_gpu_holds():
+    body = """
+    volatile int* flags = y;
+    int before = 0;
+    if (t == 0 && blockIdx.x) while (!(before = flags[blockIdx.x - 1]));
+    if (t == 0) flags[blockIdx.x] = before + 1;
+    """
+    passes(kernel_of(body), 2000, 256, (np.zeros(2000, np.int32),), y=np.arange(2000) + 1)
+
+
 def test_the_last_block_may_sum_what_the_others_fenced(device):
     body = """
     __shared__ bool last;

@@ -45,6 +45,8 @@ def _unit(array: Named, address: int, size: int) -> int:
 
 def _element(array: Named, address: int, size: int) -> str:
     offset, unit = address - array.start, _unit(array, address, size)
+    if (offset, size, array.item_size) == (0, array.size, 0):
+        return array.name
     if not unit:
         return f"{_count(size, 'byte')} at offset {offset} of {array.name}"
     first, last = offset // unit, (offset + size - 1) // unit
@@ -142,19 +144,18 @@ def _race(scene: Scene, hazard: Hazard) -> Race:
     )
     first, second = hazard.first & state.ALL, hazard.second & state.ALL
     array = scene.name(hazard.address) or Named("memory that is now freed", hazard.address, 0)
-    element, shared = (
-        _element(array, hazard.address, hazard.size),
-        hazard.address >> state.NUMBER_SHIFT == state.SHARED,
-    )
+    element = _element(array, hazard.address, hazard.size)
+    if hazard.address >> state.NUMBER_SHIFT == state.SHARED:
+        element = f"{element} in shared memory" if " of " in element else f"shared {element}"
     if not hazard.first:
         return Race(
-            f"{scene.thread(second)} {verb} shared {element} on line {line}, but nothing had written it. "
+            f"{scene.thread(second)} {verb} {element} on line {line}, but nothing had written it. "
             "Shared memory starts with arbitrary contents: write it first.",
             line,
         )
     if first_verb == "copied into" and verb == "read":
         return Race(
-            f"{scene.thread(second)} read shared {element} on line {line}, but the asynchronous copy on line "
+            f"{scene.thread(second)} read {element} on line {line}, but the asynchronous copy on line "
             f"{first_line} may not have landed. Wait for its group, and then for the other threads.",
             line,
         )
@@ -169,7 +170,7 @@ def _race(scene: Scene, hazard: Hazard) -> Race:
         barriers = "__syncwarp() or __syncthreads()" if (first ^ second) < 32 else "__syncthreads()"
         advice = f"Put {barriers} between them, or use an atomic."
     return Race(
-        f"race on {'shared ' * shared}{element}: "
+        f"race on {element}: "
         f"{scene.thread(first)} {first_verb} it on line {first_line}, and "
         f"{scene.thread(second)} {verb} it on line {line}, with no barrier between. {advice}",
         line,

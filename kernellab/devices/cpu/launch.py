@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import time
-from collections import deque
 from collections.abc import Callable
 from functools import cache
 
@@ -63,12 +62,31 @@ class BlockOrder:
         return np.where(turn == self.count - 1, total - 1, start + jitter)
 
 
+class _Stalled:
+    """Waiting blocks get their turns there and back, so that a chain of them clears in either direction."""
+
+    def __init__(self) -> None:
+        self._ahead: list[Seat] = []
+        self._behind: list[Seat] = []
+
+    def __len__(self) -> int:
+        return len(self._ahead) + len(self._behind)
+
+    def add(self, seat: Seat) -> None:
+        self._behind.append(seat)
+
+    def take(self) -> Seat:
+        if not self._ahead:
+            self._ahead, self._behind = self._behind, []
+        return self._ahead.pop()
+
+
 def run(scene: Scene, order: BlockOrder, resident: int, mode: Mode) -> None:
     """Blocks run one after another. While one waits for others, more become resident, up to a GPU's limit."""
     workspace, machine = scene.workspace, scene.workspace.machine
     services, step, address = Services(scene), native_run(), ctypes.addressof(machine)
     deadline = time.monotonic() + mode.timeout
-    stalled: deque[Seat] = deque()
+    stalled = _Stalled()
     queued = machine.queue = machine.queue_end = 0
     machine.fuel = FUEL
     try:
@@ -83,7 +101,7 @@ def run(scene: Scene, order: BlockOrder, resident: int, mode: Mode) -> None:
             if stop == Stop.IDLE:
                 if not more and not stalled:
                     return
-                scene.seat = scene.seat if more else stalled.popleft()
+                scene.seat = scene.seat if more else stalled.take()
                 continue
             if stop == Stop.TICK:
                 machine.fuel = FUEL
@@ -96,9 +114,9 @@ def run(scene: Scene, order: BlockOrder, resident: int, mode: Mode) -> None:
             if time.monotonic() > deadline:
                 raise faults.timeout(scene, mode.timeout, order.count, crowded=bool(stalled) and more)
             if stop == Stop.STALLED:
-                stalled.append(scene.seat)
+                stalled.add(scene.seat)
                 scene.seat = (
-                    scene.add_seat(Seat(workspace)) if more and len(stalled) < resident else stalled.popleft()
+                    scene.add_seat(Seat(workspace)) if more and len(stalled) < resident else stalled.take()
                 )
     finally:
         services.flush()

@@ -36,6 +36,8 @@ def spell(index: tuple[int, ...], extent: tuple[int, ...]) -> str:
 
 def source_name(symbol: str) -> str:
     """The last name in a mangled symbol, which for a variable is its own."""
+    if "_$_" in symbol:  # NVRTC splits up an array or struct that has only fixed indices
+        return f"a part of {source_name(symbol.partition('_$_')[0])}"
     if symbol.startswith("_Z"):
         for found in re.finditer(r"(?=([1-9]\d*)([A-Za-z_]\w*))", symbol):
             name, rest = found[2][: int(found[1])], found[2][int(found[1]) :]

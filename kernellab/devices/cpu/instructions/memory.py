@@ -6,6 +6,7 @@ from kernellab.devices.cpu.instructions.handler import Op, instruction
 from kernellab.devices.cpu.native import races
 from kernellab.devices.cpu.native.addressing import locate
 from kernellab.devices.cpu.native.ir import (
+    BOOL,
     U8,
     U32,
     U64,
@@ -127,6 +128,16 @@ def load_(op: Op) -> None:
             op.write(values.shuffle(range(part, 32 * count, count)), part)
     if op.option("volatile", "relaxed", "acquire"):
         races.acquire(op.machine)
+
+
+@instruction("heed")
+def heed(op: Op) -> None:
+    """Only the checks of a load. The operands are its address, its size, and which lanes make it."""
+    place, chosen = Place.of(op, 0, space_of(op)), op.read(2, BOOL).view(U32)
+    lanes = (~chosen if op.option("unless") else chosen) & op.mask
+    with when(lanes != 0):
+        for _ in place.groups("read", op.word(1), lanes):
+            pass
 
 
 @instruction("st")

@@ -4,7 +4,6 @@ from kernellab.devices.cpu.native import counters, races
 from kernellab.devices.cpu.native.ir import (
     S32,
     S64,
-    U16,
     U32,
     U64,
     Ref,
@@ -25,6 +24,7 @@ from kernellab.devices.cpu.native.state import (
     LOCAL,
     NUMBER_SHIFT,
     SHARED,
+    UNWATCHED,
     Allocation,
     Block,
     Machine,
@@ -56,7 +56,10 @@ class _Access:
         return group
 
     def _tag(self) -> Value:
-        return U32(load(U16, self.machine.tags + self.site * 2))
+        return load(U32, self.machine.tags + self.site * 4)
+
+    def _is_watched(self) -> Value:
+        return (self.machine.checking != 0) & (self._tag() < UNWATCHED)
 
     def shared(self, addresses: Value, first: Value, candidates: Value) -> None:
         machine, generic = self.machine, U64(first) | SHARED << NUMBER_SHIFT
@@ -67,7 +70,7 @@ class _Access:
         group = self._within(array, addresses, addresses - start, generic, candidates)
         offsets = select(lanes_of(group), addresses, first) - start
         machine.host, machine.offsets = array.host, offsets
-        with when(machine.checking != 0):
+        with when(self._is_watched()):
             races.watch_shared(self.verb, machine, array, offsets, group, self.size, self._tag())
         with when(machine.measuring != 0):
             counters.count_shared[self.verb](machine, self.site, group)
@@ -99,7 +102,8 @@ class _Access:
         if self.verb != "read":
             allocation.written = 1
         if counted:
-            with when((machine.thorough & machine.checking & (allocation.watched | allocation.written)) != 0):
+            wanted = (machine.thorough & (allocation.watched | allocation.written)) != 0
+            with when(wanted & self._is_watched()):
                 races.inspect[self.verb](machine, allocation, origin, group, self.size, self._tag())
             with when(machine.measuring != 0):
                 counters.count_global[self.verb](machine, self.site, group, first)

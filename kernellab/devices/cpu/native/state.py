@@ -24,6 +24,7 @@ POISON = 0xFF  # fills new shared memory: NaN in every real type
 THREAD_BITS = 10  # a thread's serial number is its block's, then this many bits
 # An access's tag says if it is atomic or volatile, may read what nothing wrote, or starts a copy.
 STRONG, LENIENT, IN_FLIGHT, TAG_SHIFT = 1, 2, 4, 3
+UNWATCHED = 1 << 16  # beyond the bits that a cell keeps
 COPIES_IN_FLIGHT = 256  # for each warp
 JOURNAL_LENGTH = 4096
 MAX_HAZARDS = 16

@@ -12,31 +12,6 @@ _COMBINED = re.compile(r"(atom|red)\b.*\.(add|min|max|and|or|xor)\b.*\.[bsu]32")
 _WIDEST = 4  # trailing zero bits: no access is wider than 16 bytes
 
 
-def forgive_peeks(blocks: list[BasicBlock]) -> None:
-    """A plain read of an address that an atomic then updates is a first guess, and no race."""
-    peeks: dict[tuple[Atom, int], list[tuple[Instruction, BasicBlock]]] = defaultdict(list)
-    aliases: dict[Atom, tuple[Atom, int]] = {}
-
-    def place(base: Atom, offset: int) -> tuple[Atom, int]:
-        root, start = aliases.get(base, (base, 0))
-        return (0, root.value + start + offset) if isinstance(root, Constant) else (root, start + offset)
-
-    for instruction, block in ((i, b) for b in blocks for i in b.code):
-        match instruction.opcode.partition(".")[0], instruction.operands:
-            case "await", _:
-                peeks.clear()
-            case "cvta" | "mov", [[alias], [source]]:
-                aliases[alias] = place(source, 0)
-            case "add", [[alias], [source], [Constant(value=offset)]]:
-                aliases[alias] = place(source, offset)
-            case "ld", [_, [base, int(offset)]]:
-                peeks[place(base, offset)].append((instruction, block))
-            case ("atom", [_, [base, int(offset)], *_]) | ("red", [[base, int(offset)], *_]):
-                for peek, home in peeks.pop(place(base, offset), ()):
-                    # A sum needs no first guess, so there the read must decide whether to go on.
-                    peek.accesses[0].strong |= home is not block or ".add" not in instruction.opcode
-
-
 def read_only_arguments(blocks: list[BasicBlock]) -> set[Atom]:
     """The offsets of the arguments that lead to no store, as its address or as the value that it keeps."""
     code = [instruction for block in blocks for instruction in block.code]
@@ -109,7 +84,9 @@ def merge_neighbours(blocks: list[BasicBlock]) -> None:
         for instruction in block.code:
             if _COMBINED.match(instruction.opcode):
                 instruction.accesses[0].combined = True
-            shared = next((a for a in instruction.accesses if a.space in ("shared", "generic")), None)
+            shared = next(
+                (a for a in instruction.accesses if a.size and a.space in ("shared", "generic")), None
+            )
             mergeable = (
                 shared and instruction.opcode.startswith(("ld.shared", "st.shared")) and not shared.strong
             )

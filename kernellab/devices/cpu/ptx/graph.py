@@ -23,6 +23,7 @@ class Access:
     origin: Origin
     strong: bool = False  # atomic or volatile
     lenient: bool = False  # may read what nothing wrote
+    watched: bool = True  # for races
     shift: int = 0
     combined: bool = False  # an atomic that ptxas makes once for a warp, if all its lanes name one address
 
@@ -69,6 +70,23 @@ class BasicBlock:
     @property
     def successors(self) -> list[BasicBlock]:
         return [self.resumes] if self.resumes else self.targets
+
+
+def last_uses(blocks: list[BasicBlock]) -> dict[Atom, Instruction]:
+    """For the registers whose value never leaves one basic block."""
+    home: dict[Atom, BasicBlock | None] = {}
+    last: dict[Atom, Instruction] = {}
+    for block in blocks:
+        for instruction in block.code:
+            for atom in instruction.inputs:
+                if home.get(atom) is not block:
+                    home[atom] = None
+                last[atom] = instruction
+            for atom in instruction.outputs:
+                if home.setdefault(atom, block) is not block:
+                    home[atom] = None
+                last[atom] = instruction
+    return {atom: instruction for atom, instruction in last.items() if home[atom]}
 
 
 def components(roots: Iterable[Node], edges: Callable[[Node], Iterable[Node]]) -> Iterator[list[Node]]:
@@ -169,6 +187,11 @@ def _polls(body: list[BasicBlock], calls_poll: bool) -> bool:
         return True
     code = [instruction for block in body for instruction in block.code]
     sensed = {atom for instruction in code if senses(instruction) for atom in instruction.outputs}
+    # A loop that only reads the same places again waits for a change, even without `volatile`.
+    written = {atom for instruction in code for atom in instruction.outputs}
+    plain = [i for i in code if any(not access.strong for access in i.accesses)]
+    if all(i.opcode.startswith("ld.") and i.operands[1][0] not in written for i in plain):
+        sensed.update(atom for i in plain if i.accesses[0].space != "const" for atom in i.outputs)
     known = 0
     while len(sensed) > known:
         known = len(sensed)

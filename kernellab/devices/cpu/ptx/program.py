@@ -13,9 +13,10 @@ import kernellab.devices.cpu.instructions  # noqa: F401
 from kernellab.compiler.binary import Entry
 from kernellab.devices.cpu.instructions.handler import UnknownFormError, handler
 from kernellab.devices.cpu.native.jit import linker
-from kernellab.devices.cpu.native.state import ALL, IN_FLIGHT, LENIENT, STRONG, TAG_SHIFT, Warp
-from kernellab.devices.cpu.ptx.analysis import forgive_peeks, read_only_arguments
-from kernellab.devices.cpu.ptx.graph import Access, Atom, BasicBlock, Instruction
+from kernellab.devices.cpu.native.state import ALL, IN_FLIGHT, LENIENT, STRONG, TAG_SHIFT, UNWATCHED, Warp
+from kernellab.devices.cpu.ptx import excuses
+from kernellab.devices.cpu.ptx.analysis import read_only_arguments
+from kernellab.devices.cpu.ptx.graph import Access, Atom, BasicBlock, Instruction, last_uses
 from kernellab.devices.cpu.ptx.layout import Layout
 from kernellab.devices.cpu.ptx.linking import Linked
 from kernellab.devices.cpu.ptx.reader import Ptx
@@ -23,23 +24,6 @@ from kernellab.devices.cpu.ptx.syntax import Constant, Special, Variable, unsupp
 from kernellab.hardware.gpus import round_up
 
 REGISTERS_START = round_up(ctypes.sizeof(Warp), 64)
-
-
-def _last_uses(blocks: list[BasicBlock]) -> dict[Atom, Instruction]:
-    """For the registers whose value never leaves one basic block."""
-    home: dict[Atom, BasicBlock | None] = {}
-    last: dict[Atom, Instruction] = {}
-    for block in blocks:
-        for instruction in block.code:
-            for atom in instruction.inputs:
-                if home.get(atom) is not block:
-                    home[atom] = None
-                last[atom] = instruction
-            for atom in instruction.outputs:
-                if home.setdefault(atom, block) is not block:
-                    home[atom] = None
-                last[atom] = instruction
-    return {atom: instruction for atom, instruction in last.items() if home[atom]}
 
 
 class Program:
@@ -51,7 +35,9 @@ class Program:
         self.layout = Layout(address_of)
         self.kernel = kernel = Linked(ptx, entry.symbol, self.layout, entry.line, source)
         self.blocks = kernel.blocks
-        forgive_peeks(self.blocks)
+        excuses.forgive_peeks(self.blocks)
+        excuses.forgive_padding(self.blocks)
+        excuses.check_guesses_where_they_are_used(self.blocks)
         self.read_only = read_only_arguments(self.blocks)
         self.places: dict[Atom, int] = {}
         self.warp_bytes = REGISTERS_START
@@ -60,8 +46,8 @@ class Program:
         self._instructions = [instruction for block in self.blocks for instruction in block.code]
         self._pc_of: dict[Instruction, int] = {}
         self.shapes: dict[Instruction, str] = {}
-        self._place_registers(last_uses := _last_uses(self.blocks))
-        self.link(self._assemble(last_uses))
+        self._place_registers(short_lived := last_uses(self.blocks))
+        self.link(self._assemble(short_lived))
         self.entry = self._start(kernel.entry)
         self.unfused = np.ones(len(self.blocks), bool)
 
@@ -73,9 +59,10 @@ class Program:
             | s.strong * STRONG
             | s.lenient * LENIENT
             | s.in_flight * IN_FLIGHT
+            | (not s.watched) * UNWATCHED
             for s in self.sites
         )
-        self.tags = np.fromiter(tags, np.uint16)
+        self.tags = np.fromiter(tags, np.uint32)
 
     def instruction_at(self, pc: int) -> Instruction:
         return self._instructions[bisect.bisect_right(self._pcs, pc) - 1]
@@ -108,7 +95,7 @@ class Program:
         self.warp_bytes = start + size
         return start
 
-    def _place_registers(self, last_uses: dict[Atom, Instruction]) -> None:
+    def _place_registers(self, short_lived: dict[Atom, Instruction]) -> None:
         """Short-lived registers share places, which keeps a warp in the cache."""
         free: dict[int, list[int]] = defaultdict(list)
         for instruction in self._instructions:
@@ -117,16 +104,16 @@ class Program:
             )
             for atom in atoms:
                 if atom not in self.places:
-                    spare = free[atom.bits] if atom in last_uses else None
+                    spare = free[atom.bits] if atom in short_lived else None
                     self.places[atom] = spare.pop() if spare else self._new_place(atom.bits)
                     if isinstance(atom, Special):
                         self.specials[atom] = instruction.origin.line
             for atom in atoms:
-                if last_uses.get(atom) is instruction:
+                if short_lived.get(atom) is instruction:
                     free[atom.bits].append(self.places[atom])
         self.warp_bytes = round_up(self.warp_bytes, 64)
 
-    def _assemble(self, last_uses: dict[Atom, Instruction]) -> dict[str, list[Instruction]]:
+    def _assemble(self, short_lived: dict[Atom, Instruction]) -> dict[str, list[Instruction]]:
         """Write the code, and give the instructions that want each handler."""
         words, places = [0, 0], self.places  # no block starts at 0
         forms: dict[str, list[Instruction]] = defaultdict(list)
@@ -135,7 +122,7 @@ class Program:
             for instruction in block.code:
                 self._pc_of[instruction] = 4 * len(words)
                 # Idle lanes have no use for a short-lived register, so writing one needs no mask.
-                words += [0, 0, ALL * all(output in last_uses for output in instruction.outputs)]
+                words += [0, 0, ALL * all(output in short_lived for output in instruction.outputs)]
                 words += [
                     a & ALL if isinstance(a, int) else places[a] for o in instruction.operands for a in o
                 ]
