@@ -87,13 +87,14 @@ def code_digest(binary: Binary, entry: Entry) -> str:
 def sass_listing(binary: Binary, entry: Entry) -> tuple[Row, ...]:
     sections = re.split(r"(?m)^\s*\.section\s+", _disassembly(binary))
     own = next(section for section in sections if section.startswith(f".text.{entry.symbol},"))
+    real = {row.line for row in ptx_listing(binary, entry)}  # the others drifted there from an asm statement
     rows: list[Row] = []
     line, chain = None, list[tuple[str, int]]()
     for text in own.split("\n"):
         if "//## File" in text:  # one for each level of inlining, innermost first
             chain += [(name.lstrip("/"), int(at)) for name, at in re.findall(r'"(.*?)", line (\d+)', text)]
         elif instruction := re.match(r"\s+/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", text):
-            lines = [at for name, at in chain if name == safe_name(binary.filename)]
+            lines = [at for name, at in chain if name == safe_name(binary.filename) and at in real]
             lines += [binary.includes.get(name.removeprefix("local/"), 0) for name, _ in chain]
             line, chain = next(filter(None, lines), line), []
             rows.append(Row(f"/*{instruction[1]}*/  {instruction[2]} ;", line))

@@ -52,3 +52,13 @@ def test_the_digest_follows_the_code_and_not_its_layout():
     assert digest("// moved\n__global__ void first(int* y) { if (*y) y[1]++; }\n" + code) == digest(code)
     changes = [("x + 1", "x + 2"), ("bias = 1", "bias = 2"), ("(64)", "(32)")]
     assert len({digest(code), *(digest(code.replace(*change)) for change in changes)}) == 4
+
+
+def test_a_long_asm_statement_stays_on_the_line_that_uses_it():
+    binary = build(
+        "#include <cuda_fp16.h>\n__global__ void k(half* y) {\n y[0] = hexp(y[1]);\n}", arch="sm_100"
+    )
+    for listing in (compiler.ptx_listing, compiler.sass_listing):
+        rows = listing(binary, binary.entries["k"])
+        assert {row.line for row in rows if "ex2" in row.text.lower()} == {3}
+        assert max(row.line or 0 for row in rows) <= 4

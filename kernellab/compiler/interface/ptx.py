@@ -18,6 +18,7 @@ _PARAMETER = re.compile(rf"\.param {_STORAGE}")
 _VARIABLE = re.compile(
     rf"^(?:\.(?:visible|weak|common) )?\.(?P<space>global|const) (?:\.attribute\S+ )?{_STORAGE}", re.M
 )
+_INLINE = re.compile(r"// begin inline asm[\s\S]*?// end inline asm")
 _LOCATION = re.compile(r"\s*\.loc\s+(\d+) (\d+) (\d+)(?:.*inlined_at (\d+) (\d+) (\d+))?")
 
 
@@ -45,7 +46,7 @@ class Function(NamedTuple):
 
 def functions(ptx: str) -> Iterator[Function]:
     for match in _FUNCTION.finditer(ptx):
-        end = _end_of_body(ptx, match.end())
+        end = end_of_body(ptx, match.end())
         bounds = re.search(r"\.(?:maxntid|reqntid) ([\d, ]+)", match["directives"])
         first = _LOCATION.search(ptx, match.end(), end)
         yield Function(
@@ -70,7 +71,7 @@ def files(ptx: str) -> dict[int, str]:
 def rows(ptx: str, filename: str, includes: Mapping[str, int], span: slice = slice(None)) -> list[Row]:
     """Code that was inlined from a header belongs to the user's line that called it."""
     names = files(ptx)
-    text = ptx[span]
+    text = without_drift(ptx[span])
     callers: dict[tuple[str | None, ...], int | None] = {}
     found: list[Row] = []
     line, heading = None, 0
@@ -89,7 +90,13 @@ def rows(ptx: str, filename: str, includes: Mapping[str, int], span: slice = sli
     return found
 
 
-def _end_of_body(ptx: str, start: int) -> int:
+def without_drift(ptx: str) -> str:
+    """From sm_100, each line of an asm statement gets the next line's number, even if it is in a header."""
+    return _INLINE.sub(lambda found: re.sub(r"\.loc\s.*", "", found[0]), ptx)
+
+
+def end_of_body(ptx: str, start: int) -> int:
+    """Just past the brace that closes the one before `start`."""
     depth = 1
     for brace in re.compile("[{}]").finditer(ptx, start):
         depth += 1 if brace[0] == "{" else -1

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
+from kernellab.compiler.interface.ptx import end_of_body, without_drift
 from kernellab.devices.cpu.ptx.syntax import (
     Address,
     Constant,
@@ -30,7 +31,6 @@ from kernellab.devices.cpu.ptx.syntax import (
 _NAME = r"[A-Za-z_$%][\w$]*"
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"([^"]*)".*', re.M)
 _COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
-_INLINE = re.compile(r"// begin inline asm[\s\S]*?// end inline asm")
 _TOP = re.compile(
     rf"\.(?:entry|func)\b\s*(?:\.attribute\([^)]*\)\s*)?(?:\((?P<results>[^)]*)\))?\s*(?P<name>{_NAME})\s*"
     r"(?:\((?P<parameters>[^)]*)\))?(?P<directives>[^;{]*)(?P<end>[;{])|"
@@ -122,9 +122,7 @@ class Ptx:
         self.clustered: set[str] = set()  # the kernels whose blocks come in clusters
         self._texts: dict[str, tuple[str, str, str]] = {}
         self.shared: dict[tuple[str, str], Variable] = {}  # declared in functions
-        # From sm_100, each line of an asm statement gets the next line's number, even if it is in a header.
-        text = _INLINE.sub(lambda found: re.sub(r"\.loc\s.*", "", found[0]), text)
-        text, position = _COMMENT.sub("", _FILE.sub("", text)), 0
+        text, position = _COMMENT.sub("", _FILE.sub("", without_drift(text))), 0
         while found := _TOP.search(text, position):
             position = found.end()
             if found["variable"]:
@@ -135,7 +133,7 @@ class Ptx:
             if ".explicitcluster" in found["directives"]:
                 self.clustered.add(found["name"])
             if found["end"] == "{":
-                start, position = position, _end_of_braces(text, position)
+                start, position = position, end_of_body(text, position) - 1
                 self._texts[found["name"]] = found["results"], found["parameters"], text[start:position]
 
     def defines(self, name: str) -> bool:
@@ -165,15 +163,6 @@ class Ptx:
         found = _SUM.fullmatch(text)
         assert found
         return Symbol(self.variables.get(found[1], found[1]), integer(found[2] or "0"))
-
-
-def _end_of_braces(text: str, position: int) -> int:
-    depth = 1
-    for brace in re.compile("[{}]").finditer(text, position):
-        depth += 1 if brace[0] == "{" else -1
-        if not depth:
-            return brace.start()
-    return len(text)
 
 
 @dataclass
