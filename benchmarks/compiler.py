@@ -135,12 +135,12 @@ def main():
     for name, code in (("CUB", CUB), ("cooperative groups", GROUPS)):
         row(f"First compile, with {name}", *medians(1, to_binary(code), bare(code)))
         row(f"Second and later edits, with {name}", *medians(5, to_binary(code), bare(code)), faster=4)
-    for name, code, sampled, target in (
-        ("plain kernel", TILED, VARIANTS, 0.85),
-        ("with CUB (baseline scaled from 4)", CUB, 4, 3.2),
+    for name, code, rounds, sampled, target in (
+        ("plain kernel", TILED, 9, VARIANTS, 0.85),
+        ("with CUB (baseline scaled from 4)", CUB, 3, 4, 3.2),
     ):
         variants(code, 2 * cores)()  # warms every worker
-        times = medians(3, variants(code), one_after_another(code, sampled))
+        times = medians(rounds, variants(code), one_after_another(code, sampled))
         row(f"{VARIANTS} variants on {cores} cores, {name}", *times, faster=target * cores)
     row("Same source again, from memory", *medians(15, from_memory, bare(SMALL)), faster=1000)
     row("Same source again, from disk in a new process", *medians(7, from_disk, bare(SMALL)), faster=10)

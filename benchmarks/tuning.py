@@ -123,7 +123,7 @@ def compile_rates():
     heading(f"{VARIANTS} variants through `kl.tune` on {cores} cores, against bare NVRTC one after another")
     x = np.ones((16, 16), np.float32)
     cases = (
-        ("plain kernel", TILED, (x, x, 0 * x, 16), (16, 16), 3, 16, 0.85),
+        ("plain kernel", TILED, (x, x, 0 * x, 16), (16, 16), 9, VARIANTS, 0.85),
         ("with CUB", CUB, (x, 0 * x), 128, 1, 3, 3.2),
     )
     for name, code, args, block, rounds, sampled, rate in cases:
