@@ -30,9 +30,9 @@ gpu: .venv/bench
 	$(BIN)/pytest -m gpu tests
 	$(BIN)/python benchmarks/gpu.py
 
-# Runs the course, and saves its outputs.
+# Runs the course with an empty journal, and saves its outputs.
 course: .venv/test
-	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
+	KERNELLAB_DATA_DIR=$$(mktemp -d) $(BIN)/jupyter execute --inplace notebooks/*.ipynb
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
