@@ -82,6 +82,12 @@ class ArgumentError(Error):
     """
 
 
+class NoSuchName(ArgumentError, KeyError):
+    """For mappings, whose `get` and `in` rely on a KeyError."""
+
+    __str__ = ArgumentError.__str__
+
+
 class LaunchError(Error):
     """The device cannot start this launch, or cannot be used at all.
 

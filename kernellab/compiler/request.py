@@ -41,7 +41,11 @@ class Request:
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], arch: str, **fields: Any) -> Request:
         file = Path(path).expanduser().absolute()
-        return cls(read_source(file), arch, filename=file.name, directory=str(file.parent), **fields)
+        try:
+            code = read_source(file)
+        except OSError as error:
+            raise ArgumentError(f"Cannot read {file}: {error.strerror}.") from None
+        return cls(code, arch, filename=file.name, directory=str(file.parent), **fields)
 
 
 def read_source(path: Path) -> str:

@@ -43,13 +43,17 @@ def written_value(request: Request, name: str) -> str | None:
 
 def mentions(request: Request, name: str) -> bool:
     """Whether defining `name` could mean something. For a variable, parameter or member it cannot."""
-    if written_value(request, name) is not None or name in words(" ".join(request.name_expressions)):
+    if name in words(" ".join((*request.name_expressions, *dict(request.defines).values()))):
         return True
     texts = [text for text in _texts(request) if name in words(text)]
+    if written_value(request, name) is not None:  # but is it ever read?
+        uses = sum(token.text == name for text in texts for token in tokenize(text))
+        uses += sum(name in words(d.argument) for text in texts for d in directives(text))
+        own = values_of(dict(enumerate(texts)), name, "")[1].values()
+        return uses > sum(map(len, own)) or bool(CONFIGURES.fullmatch(name))
     if any(name in declaration.template_names for text in texts for declaration in outline(text)):
         return True
     used = any(name in words(directive.argument) for text in texts for directive in directives(text))
-    used |= any(name in words(value) for _, value in request.defines)
     for tokens in map(tokenize, texts):
         for at in (at for at in range(len(tokens) - 1) if tokens[at].text == name):
             before, after = tokens[at - 1], tokens[at + 1]

@@ -88,7 +88,7 @@ def cdiv(count: int, size: int) -> int:
     >>> kl.cdiv(1000, 256)
     4
     """
-    return (count + size - 1) // size
+    return count // size + bool(count % size)  # adding first would overflow a narrow NumPy integer
 
 
 def round_up(value: int, unit: int) -> int:

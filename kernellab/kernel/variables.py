@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import threading
+import weakref
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 from kernellab.compiler.binary import Binary, Variable
 from kernellab.devices.contract import Bytes
 from kernellab.devices.discovery import device
-from kernellab.errors import ArgumentError
+from kernellab.errors import ArgumentError, NoSuchName
 from kernellab.trials import runner_for
 from kernellab.trials.contents import contents, typed_view
 
@@ -31,12 +33,14 @@ class Values:
     def __init__(self, values: Mapping[str, _Value] | None = None) -> None:
         self._values = dict(values or {})
         self._shown: dict[str, NDArray[Any]] = {}
+        self._retired: list[tuple[str, weakref.ref[Bytes], int]] = []  # with a checksum
         self.borrower: Callable[[], None] | None = None
         self.lock = threading.Lock()  # held for a launch, so that two threads lose no update
 
     def for_binary(self, binary: Binary) -> dict[str, bytes]:
         """By symbol."""
         self._reclaim()
+        self._refuse_lost_writes()
         found = {}
         for name, (data, initial) in self._values.items():
             if (variable := binary.variables.get(name)) and (value := data.tobytes()) != initial:
@@ -60,6 +64,7 @@ class Values:
 
     def read(self, binary: Binary, variable: Variable) -> NDArray[Any]:
         self._reclaim()
+        self._refuse_lost_writes()
         name = variable.name
         if name not in self._values:
             initial = runner_for(device()).initial_variables(binary)[variable.symbol]
@@ -77,6 +82,9 @@ class Values:
         return Values, (self._values,)
 
     def _put(self, name: str, value: bytes, initial: bytes | None = None) -> None:
+        if name in self._shown:
+            old = self._values[name].data
+            self._retired.append((name, weakref.ref(old), zlib.crc32(old.data)))
         self._retire(name)
         self._values[name] = _Value(np.frombuffer(value, np.uint8).copy(), initial)
 
@@ -84,6 +92,20 @@ class Values:
         """An array that no longer is the variable must refuse writes, or they would be lost silently."""
         if name in self._shown:
             self._shown.pop(name).flags.writeable = False
+
+    def _refuse_lost_writes(self) -> None:
+        """Slices of a retired array stay writable, and NumPy cannot list them."""
+        retired, self._retired = self._retired, []
+        lost = ""
+        for name, reference, checksum in retired:
+            if (old := reference()) is not None:
+                self._retired.append((name, reference, now := zlib.crc32(old.data)))
+                lost = name if now != checksum else lost
+        if lost:
+            raise ArgumentError(
+                f"You wrote to a slice of globals[{lost!r}] that was taken before {lost} last changed, so "
+                f"{lost} did not get it. Take the slice again, and repeat the write."
+            )
 
     def _reclaim(self) -> None:
         borrower, self.borrower = self.borrower, None
@@ -121,11 +143,5 @@ class Globals(Mapping[str, NDArray[Any]]):
 
     def _variable(self, name: str) -> Variable:
         if name not in self:
-            raise NoSuchVariable(
-                f"There is no variable {name!r}. This module has: {', '.join(self) or 'none'}."
-            )
+            raise NoSuchName(f"There is no variable {name!r}. This module has: {', '.join(self) or 'none'}.")
         return self._binary.variables[name]
-
-
-class NoSuchVariable(ArgumentError, KeyError):
-    __str__ = ArgumentError.__str__

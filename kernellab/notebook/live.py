@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import functools
+import math
 import sys
 import time
 from collections import Counter
@@ -122,8 +123,9 @@ class Terminal:
         if self._bar is None:
             from tqdm import tqdm
 
+            total = progress.total if progress.seconds == math.inf else None  # or tqdm would promise years
             self._bar = tqdm(
-                desc=progress.study.kernel_name, total=progress.total, unit=" configs", dynamic_ncols=True
+                desc=progress.study.kernel_name, total=total, unit=" configs", dynamic_ncols=True
             )
         best = [summary.headline(progress.study, rows)] if rows else []
         self._bar.n = len(rows)

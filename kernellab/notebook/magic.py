@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -44,6 +44,7 @@ class CudaMagic:
         --background    return at once; the kernels wait for the compiler when they are used
         """
         cell, cell_id = self._as_typed(CudaCell(line, body))
+        run = self._names.begin(cell_id)
         try:
             settings = parse_settings(line)
             if settings.header:
@@ -56,7 +57,7 @@ class CudaMagic:
             raise
         if settings.background:
             self._names.promise(cell_id, module, settings.name)
-            self._report_later(module)
+            self._report_later(module, partial(self._names.add_missing, cell_id, module, run))
             return
         try:
             module.wait()
@@ -73,13 +74,13 @@ class CudaMagic:
             return typed, self._cell_id
         return given, None
 
-    def _report_later(self, module: RawModule) -> None:
+    def _report_later(self, module: RawModule, bind: Callable[[], None]) -> None:
         handle = display(views.notice("Compiling in the background."), display_id=True)
-        module.build.add_done_callback(partial(self._finish, module, handle))
+        module.build.add_done_callback(partial(self._finish, bind, handle))
 
-    def _finish(self, module: RawModule, handle: DisplayHandle, build: Build) -> None:
+    def _finish(self, bind: Callable[[], None], handle: DisplayHandle, build: Build) -> None:
         if build.status == "ready":
-            self._names.add_missing(module)
+            bind()
         if hasattr(self._shell, "kernel"):  # in a terminal it would land in the middle of a prompt
             handle.update(_outcome(build))
 

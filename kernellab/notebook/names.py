@@ -7,13 +7,16 @@ import keyword
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from difflib import SequenceMatcher
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from kernellab import compiler
 from kernellab.compiler import Binary
 from kernellab.errors import ArgumentError, Error
 from kernellab.kernel import RawKernel, RawModule
+
+ALIKE = 0.8  # the share of their words that two versions of a cell have in common
 
 
 class Namespace(SimpleNamespace):
@@ -40,6 +43,17 @@ class Refused:
         return f"<not compiled: {self._error}>"
 
 
+class _Origin(NamedTuple):
+    cell: str | None
+    run: int
+    code: str  # only if a macro or a header declares the kernel, so that its name is not in the code
+
+    def made_by_the_like_of(self, code: str) -> bool:
+        """Without an id, a cell is known again by its text."""
+        old, new = (re.findall(r"\w+", text) for text in (self.code, code))
+        return bool(self.code) and SequenceMatcher(None, old, new).quick_ratio() > ALIKE
+
+
 def python_name(name: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) else name
 
@@ -64,34 +78,35 @@ class Names:
 
     def __init__(self, namespace: dict[str, Any]) -> None:
         self._namespace = namespace
-        self._kernels: dict[str, str | None] = {}  # by source name, the cell that last bound it
+        self._kernels: dict[str, _Origin] = {}  # by source name
         self._modules: dict[str, str | None] = {}
+        self._placed: dict[str | None, list[tuple[dict[str, Any], str, object]]] = {}
+        self._latest: dict[str | None, int] = {}
+        self._runs = 0
+
+    def begin(self, cell: str | None) -> int:
+        """A cell starts to run, so no name may stand for the kernels of its last run. Numbers the run."""
+        self._runs = self._latest[cell] = self._runs + 1
+        placed = self._placed.pop(cell, [])
+        for scope, leaf, kernel in placed if cell else ():
+            if scope.get(leaf) is kernel:
+                scope[leaf] = _gone(leaf)
+        return self._runs
 
     def bind(self, cell: str | None, module: RawModule, module_name: str | None) -> None:
         """For a module that has compiled."""
-        names = _kernel_names(module.binary)
-        self._put_kernels(self._bound_by(cell) - names, _gone, lambda old: isinstance(old, RawKernel))
-        self._put_kernels(names, lambda name: RawKernel.of(module, name), replaces=lambda _: True)
-        self._kernels |= dict.fromkeys(names, cell)
-        if module_name:
-            self._namespace[module_name] = module
-            self._modules[module_name] = cell
+        self._put_module(cell, module, _kernel_names(module.binary), module_name, lambda _: True)
 
     def promise(self, cell: str | None, module: RawModule, module_name: str | None) -> None:
         """For a module that is compiling or has failed. Its names will wait for it, or raise its error."""
         replaces = _is_ours if module.status == "failed" else lambda _: True
-        names = self._names_at_stake(cell, module.code)
-        self._put_kernels(names, lambda name: RawKernel.of(module, name), replaces)
-        self._kernels |= dict.fromkeys(names, cell)
-        if module_name and replaces(self._namespace.get(module_name)):
-            self._namespace[module_name] = module
-            self._modules[module_name] = cell
+        self._put_module(cell, module, self._names_at_stake(cell, module.code), module_name, replaces)
 
-    def add_missing(self, module: RawModule) -> None:
-        """Kernels that macros declare are known only once they have compiled."""
-        names = _kernel_names(module.binary)
-        self._put_kernels(names, lambda name: RawKernel.of(module, name), replaces=lambda old: old is None)
-        self._kernels = dict.fromkeys(names) | self._kernels
+    def add_missing(self, cell: str | None, module: RawModule, run: int) -> None:
+        """Kernels that macros or headers declare are known only once they have compiled."""
+        later = {name for name, origin in self._kernels.items() if origin.run > run}
+        if self._latest.get(cell) == run or not cell:
+            self._put_module(cell, module, _kernel_names(module.binary) - later, None, _is_ours)
 
     def refuse(self, cell: str | None, code: str, error: Error) -> None:
         names = self._names_at_stake(cell, code)
@@ -99,20 +114,41 @@ class Names:
             module = self._namespace.get(name)
             if isinstance(module, RawModule) and (owner == cell if cell else _declared(module.code) & names):
                 self._namespace[name] = Refused(error)
-        self._put_kernels(names, lambda _: Refused(error), _is_ours)
+        self._put_kernels(cell, names, lambda _: Refused(error), _is_ours)
 
     def _names_at_stake(self, cell: str | None, code: str) -> set[str]:
         """What the code declares, and what its cell bound before a typing slip hid the declaration."""
-        if not (earlier := self._bound_by(cell)):
+        earlier = {name for name, origin in self._kernels.items() if cell and origin.cell == cell}
+        if not earlier:
             called = set(re.findall(r"(\w+)\s*\(", code))
-            earlier = {name for name in self._kernels if name.rpartition("::")[2] in called}
+            earlier = {
+                name
+                for name, origin in self._kernels.items()
+                if name.rpartition("::")[2] in called or (not cell and origin.made_by_the_like_of(code))
+            }
         return earlier | _declared(code)
 
-    def _bound_by(self, cell: str | None) -> set[str]:
-        return {name for name, owner in self._kernels.items() if cell and owner == cell}
+    def _put_module(
+        self,
+        cell: str | None,
+        module: RawModule,
+        names: set[str],
+        module_name: str | None,
+        replaces: Callable[[object], bool],
+    ) -> None:
+        self._put_kernels(cell, names, lambda name: RawKernel.of(module, name), replaces)
+        declared = _declared(module.code)
+        self._kernels |= {n: _Origin(cell, self._runs, "" if n in declared else module.code) for n in names}
+        if module_name and replaces(self._namespace.get(module_name)):
+            self._namespace[module_name] = module
+            self._modules[module_name] = cell
 
     def _put_kernels(
-        self, names: Iterable[str], make: Callable[[str], object], replaces: Callable[[object], bool]
+        self,
+        cell: str | None,
+        names: Iterable[str],
+        make: Callable[[str], object],
+        replaces: Callable[[object], bool],
     ) -> None:
         paths = {name: _path(name) for name in names}
         leaves = Counter(path[-1] for path in paths.values())
@@ -124,6 +160,7 @@ class Names:
             for scope in scopes:
                 if replaces(scope.get(leaf)):
                     scope[leaf] = kernel
+                    self._placed.setdefault(cell, []).append((scope, leaf, kernel))
 
     def _scope(self, path: list[str]) -> dict[str, Any]:
         scope = self._namespace
@@ -137,7 +174,9 @@ class Names:
 
 def _gone(name: str) -> Refused:
     remedy = "To keep a version, give it a cell or a Python name of its own before you edit."
-    return Refused(ArgumentError(f"The cell that defined {name} no longer does. {remedy}"))
+    return Refused(
+        ArgumentError(f"The cell that defined {name} no longer does, or has more than one. {remedy}")
+    )
 
 
 def _is_ours(value: object) -> bool:

@@ -15,6 +15,7 @@ from kernellab.trials.arrays import float_limits
 # Room for sums taken in another order. Narrower types get a few units in the last place.
 RELATIVE = {"float64": 1e-10, "float32": 1e-4}
 NARROW_ULPS = 4
+SENTINELS, APART = 3, 30  # the most that are looked for, and how many times the next size one must be
 PIECE = 1 << 16  # elements compared at a time, so that temporaries stay in the processor's cache
 SAMPLED = 1 << 16  # non-zero elements that the scale is taken from
 
@@ -69,6 +70,7 @@ class Reference:
         sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
         if not sizes.size:
             return 0.0
+        sizes = _without_sentinels(sizes)
         typical = np.quantile(sizes, 0.9, method="lower")
         with np.errstate(over="ignore"):
             return float(typical * min(1, np.sqrt(np.mean(np.square(sizes / typical)))))
@@ -92,7 +94,11 @@ class Reference:
         if failed.count:
             rtol, atol = self._tolerances(actual.dtype)
             allowed = f"; allowed: rtol={rtol:.2g}, atol={atol:.2g}" if rtol or atol else ""
-            return f"{self._describe(name, actual, failed)}{allowed}."
+            slight = (
+                self._atol is None and atol and failed.largest <= min(1, np.abs(self.expected).max()) / 100
+            )
+            hint = " If that is only rounding, give a larger atol=." if slight else ""
+            return f"{self._describe(name, actual, failed)}{allowed}.{hint}"
         if self.exceeds_chance(lost.count, actual):
             return (
                 f"{self._describe(name, actual, lost)}. That is small beside the rest of {name}, but they "
@@ -163,7 +169,17 @@ class Reference:
         return rtol, max(rtol * self.scale, _floor(dtype)) if rtol else 0.0
 
 
+def _without_sentinels(sizes: NDArray[Any]) -> NDArray[Any]:
+    """A mask such as -1e9 may fill half an array, but it is one size, far above all the others."""
+    for _ in range(SENTINELS):
+        rest = sizes[sizes < 0.9 * sizes.max()]
+        if not rest.size or rest.max() > sizes.max() / APART:
+            break
+        sizes = rest
+    return sizes
+
+
 def _floor(dtype: np.dtype[Any]) -> float:
-    """Kernels are compiled to flush float32's subnormals to zero."""
+    """Kernels are compiled to flush float32's subnormals to zero, and bfloat16 is computed in float32."""
     limits = float_limits(dtype)
-    return float(limits.smallest_normal if limits.dtype == np.float32 else limits.smallest_subnormal)
+    return float(limits.smallest_normal if limits.minexp == -126 else limits.smallest_subnormal)

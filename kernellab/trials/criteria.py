@@ -10,7 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from kernellab.errors import ArgumentError
+from kernellab.errors import ArgumentError, NoSuchName
 from kernellab.trials.arrays import Array, to_numpy
 from kernellab.trials.comparing import Reference
 from kernellab.trials.values import describe
@@ -27,6 +27,8 @@ class Watched(Outputs):
         self.seen: set[str] = set()
 
     def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self._outputs:
+            raise NoSuchName(f"check asks for {name!r}. The arrays are: {', '.join(self) or 'none'}.")
         self.seen.add(name)
         return self._outputs[name].copy()  # a check may sort it in place
 

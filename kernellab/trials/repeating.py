@@ -6,13 +6,13 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kernellab.devices import memory
 from kernellab.devices.contract import Mode
 from kernellab.errors import ArgumentError, LaunchError, SourceError
-from kernellab.trials import poisoning, sampling
+from kernellab.trials import sampling
 from kernellab.trials.criteria import Criteria, Outputs
 from kernellab.trials.launch import Launch, as_timeout
 from kernellab.trials.once import explained
+from kernellab.trials.poisoning import Doubts
 from kernellab.trials.runner import Runner
 from kernellab.trials.series import Series
 from kernellab.trials.trial import Trial, describe_error
@@ -40,40 +40,32 @@ def run_trial(runner: Runner, launch: Launch, criteria: Criteria, settings: Sett
     inputs = {name: array.to_numpy() for name, (_, array) in launch.arguments.arrays.items()}
     criteria.validate(inputs)
     runs = _Runs(runner, launch, criteria, settings)
-    poison: Outputs = {}
     try:
         with explained(runner, launch):
             if not launch.geometry.blocks:
                 raise LaunchError(
                     "the grid has no blocks, so there is nothing to try. Round up with kl.cdiv."
                 )
-            poison = poisoning.choose(runner, launch, criteria, inputs, runs.mode)
+            start = time.monotonic()
             with runner.series(launch, repeats=True) as series:
-                poisoning.apply(series, launch, poison)
                 runs.go(series)
             trial = runs.trial
-            if trial.status == "ok" and (
-                skipped := poisoning.unwritten(runner, launch, criteria, inputs, trial.outputs, runs.mode)
-            ):
-                costs: dict[str, Any] = dict.fromkeys(("time_ms", "spread_ms", "model_cycles"))
-                return replace(trial, status="wrong", message=skipped, **costs)
+            if trial.status == "ok" and criteria:
+                # Poison can make a loop endless, and that is not worth a whole timeout.
+                mode = replace(runs.mode, timeout=min(settings.timeout, 1 + 5 * (time.monotonic() - start)))
+                if complaint := Doubts(runner, launch, mode, criteria, inputs, trial.outputs).complaint():
+                    costs: dict[str, Any] = dict.fromkeys(("time_ms", "spread_ms", "model_cycles"))
+                    return replace(trial, status="wrong", message=complaint, **costs)
     except (SourceError, LaunchError) as error:
         if isinstance(error, LaunchError) and error.__cause__:  # no worker could start
             raise
         status, message, line = describe_error(error)
         trial = replace(runs.trial, status=status, message=message, line=line, outputs={}, model_cycles=None)
-    if trial.status == "ok":
+    if trial.status == "ok" or runs.started < 2:
         return trial
-    notes = [trial.message]
-    if runs.started > 1:
-        earlier = "Arguments were restored for each run; device variables were not."
-        notes.append(f"That was run {runs.started} of {max(runs.started, runs.repeats)}. {earlier}")
-    if poison and runs.started:
-        notes.append(
-            f"{', '.join(poison)} already held the answer, which proves nothing, so it was poisoned first. "
-            "If the kernel reads it, pass its real starting values."
-        )
-    return replace(trial, message="\n".join(notes))
+    which = f"That was run {runs.started} of {max(runs.started, runs.repeats)}."
+    earlier = "Arguments were restored for each run; device variables were not."
+    return replace(trial, message=f"{trial.message}\n{which} {earlier}")
 
 
 class _Runs:
@@ -120,7 +112,7 @@ class _Runs:
         if ran.report.time_ms is not None:
             self._samples.append(ran.report.time_ms)
         if first:
-            outputs, cycles = self._outputs(series), ran.report.model_cycles
+            outputs, cycles = series.outputs(self._launch.arguments), ran.report.model_cycles
             self.trial = replace(self.trial, stdout=series.printed, outputs=outputs, model_cycles=cycles)
         if ran.report.races:
             race = ran.report.races[0]
@@ -129,7 +121,9 @@ class _Runs:
                 self.trial, status="race", message=message, line=race.line, model_cycles=None
             )
         elif first or (ran.changed and self.started <= self.repeats):
-            self._judge(self.trial.outputs if first else self._outputs(series), series.printed)
+            self._judge(
+                self.trial.outputs if first else series.outputs(self._launch.arguments), series.printed
+            )
 
     def _judge(self, outputs: Outputs, printed: str) -> None:
         first = self.started == 1
@@ -144,12 +138,3 @@ class _Runs:
                 stdout=printed,
                 model_cycles=None,
             )
-
-    def _outputs(self, series: Series) -> Outputs:
-        return {
-            name: memory.to_host(series.staged(slot))
-            .copy()
-            .view(array.values.dtype)
-            .reshape(array.values.shape)
-            for name, (slot, array) in self._launch.arguments.arrays.items()
-        }

@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from kernellab.devices import memory
 from kernellab.devices.contract import Bytes, Mode
 from kernellab.errors import KernelFault, KernelTimeout
-from kernellab.trials.arguments import Slot
+from kernellab.trials.arguments import Arguments, Slot
 from kernellab.trials.jobs import Failed, Ran, Run, Setup
 from kernellab.workers import Worker, WorkerDied, WorkerTimeout, WorkerWasDead
 
@@ -32,6 +36,13 @@ class Series:
     def staged(self, slot: Slot) -> Bytes:
         """An array's bytes: its input before the first run, and then the latest run's result."""
         return self._staged[slot.region][slot.offset : slot.offset + slot.nbytes]
+
+    def outputs(self, arguments: Arguments) -> dict[str, NDArray[Any]]:
+        """Copies of the latest run's arrays, by parameter name."""
+        return {
+            name: np.ndarray(array.values.shape, array.values.dtype, memory.to_host(self.staged(slot)).copy())
+            for name, (slot, array) in arguments.arrays.items()
+        }
 
     def run(self, mode: Mode) -> Ran:
         job, self._setup = Run(self._setup, mode), None

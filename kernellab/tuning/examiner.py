@@ -17,7 +17,7 @@ from kernellab.trials import Criteria, Launch, Settings
 from kernellab.tuning.jobs import Baseline, Job, Measured
 from kernellab.tuning.journal import Journal, Outcome, digest
 from kernellab.tuning.problem import Problem
-from kernellab.tuning.rows import Config, Row, spell
+from kernellab.tuning.rows import UNCHECKED, Config, Row, spell
 from kernellab.tuning.stations import Station, Stations, finished
 from kernellab.tuning.winner import Footprint, sizes
 
@@ -62,6 +62,7 @@ class Examiner:
     ) -> None:
         self.best_cost = math.inf
         self.stations = stations
+        self.compares = True  # until the standard turns out to have no outputs
         self._problem, self._journal, self._settings, self._resume = problem, journal, settings, resume
         self._twins: dict[str, Attempt] = {}
         self._standard: _Standard | None = None
@@ -148,7 +149,7 @@ class Examiner:
         """The first configuration that runs cleanly becomes the standard."""
         outcome = known or self._run_standard(standard)
         if outcome.status == "ok":
-            self._standard = standard
+            self._standard, self.compares = standard, outcome.message != UNCHECKED
         return outcome
 
     def _run_standard(self, standard: _Standard, *, again: bool = False) -> Outcome:

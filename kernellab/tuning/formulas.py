@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import difflib
-import dis
 import inspect
 from collections.abc import Collection, Mapping
-from numbers import Integral
 from typing import Any
 
 from kernellab.errors import ArgumentError
+from kernellab.tuning.surroundings import surroundings
 
 
 class Formula:
     """`names` holds the tunables that it takes. `**rest` takes them all."""
 
-    def __init__(self, label: str, given: Any, tunables: Collection[str]) -> None:
+    def __init__(self, label: str, given: Any, tunables: Mapping[str, Mapping[Any, Any]]) -> None:
+        """`tunables` gives, for each, the user's own dtypes by their C++ spelling."""
         self.label, self._given, self._tunables = label, given, tunables
         try:
             declared = inspect.signature(given).parameters.values() if callable(given) else ()
@@ -41,24 +41,12 @@ class Formula:
 
     def outside(self) -> dict[str, tuple[int, ...]]:
         """The integers, and the shapes of the arrays, that it takes from the code around it."""
-        if not inspect.isfunction(self._given):
-            return {}
-        around = inspect.getclosurevars(self._given)
-        # Older Pythons take the `size` of `x.size` for a global.
-        loaded = {step.argval for step in dis.get_instructions(self._given) if step.opname == "LOAD_GLOBAL"}
-        used = {name: value for name, value in around.globals.items() if name in loaded}
-        defaults = {p.name: p.default for p in self._parameters if p.name not in self.names}
-        found = {}
-        for name, value in {**used, **around.nonlocals, **defaults}.items():
-            shape = getattr(value, "shape", value) if not isinstance(value, Integral) else (int(value),)
-            if isinstance(shape, tuple) and all(isinstance(size, int) for size in shape):
-                found[name] = tuple(shape)
-        return found
+        return surroundings(self._given, self.names)
 
     def __call__(self, config: Mapping[str, Any], arguments: Mapping[str, Any] | None = None) -> Any:
         if not callable(self._given):
             return self._given
-        values = {name: config[name] for name in self.names}
+        values = {name: self._tunables[name].get(config[name], config[name]) for name in self.names}
         values |= {name: arguments[name] for name in self.others(arguments)} if arguments else {}
         try:
             return self._given(**values)
@@ -70,6 +58,6 @@ class Formula:
         """Names, and a function that takes their values in that order: keywords are slow by the million."""
         leading = self._parameters[: len(self.names)]
         names = tuple(p.name for p in leading if p.kind is not p.KEYWORD_ONLY)
-        if set(names) == set(self.names):
+        if set(names) == set(self.names) and not any(map(self._tunables.get, names)):
             return names, self._given
-        return self.names, lambda *values: self._given(**dict(zip(self.names, values, strict=True)))
+        return self.names, lambda *values: self(dict(zip(self.names, values, strict=True)))

@@ -10,6 +10,7 @@ import numpy as np
 from kernellab.trials import Criteria, Launch, Runner, Settings, Trial, run_trial
 from kernellab.trials.criteria import Outputs
 from kernellab.tuning.journal import Outcome
+from kernellab.tuning.rows import UNCHECKED
 
 
 class Baseline(NamedTuple):
@@ -40,10 +41,9 @@ def measure(runner: Runner, job: Job) -> Measured:
     cost = trial.model_cycles if trial.time_ms is None else trial.time_ms
     if trial.status != "ok":
         return Measured(Outcome(trial.status, None, None, trial.message, job.settings.timeout), {})
-    outcome = Outcome("ok", cost, trial.spread_ms, trial.message, job.settings.timeout)
-    return Measured(
-        outcome, {n: trial.outputs[n] for n in _changed(trial, job)} if job.returns_outputs else {}
-    )
+    changed = {name: trial.outputs[name] for name in _changed(trial, job)} if job.returns_outputs else {}
+    message = UNCHECKED if job.returns_outputs and not changed else trial.message
+    return Measured(Outcome("ok", cost, trial.spread_ms, message, job.settings.timeout), changed)
 
 
 def _changed(trial: Trial, job: Job) -> Outputs:

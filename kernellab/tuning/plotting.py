@@ -57,7 +57,7 @@ def _roofline(
     peak_gb_per_s: object = None,
 ) -> Figure:
     def for_rows(name: str, given: object) -> NDArray[np.float64]:
-        formula = Formula(name, given, sheet.tunables)
+        formula = Formula(name, given, {tunable: {} for tunable in sheet.tunables})
         formula.others()
         return np.array([_positive(name, formula(row.config)) for row in result.rows])
 

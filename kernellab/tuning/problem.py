@@ -56,9 +56,9 @@ class Problem:
             raise ArgumentError(
                 f"tune takes one of the lab's kernels, not a {type(kernel).__name__}. {remedy}."
             )
-        values = read_tunables(tunables)
+        values, types = read_tunables(tunables)
         self.kernel = kernel = _instance(kernel, values)
-        formulas = {label: Formula(label, formula, values) for label, formula in given.items()}
+        formulas = {label: Formula(label, formula, types) for label, formula in given.items()}
         self.shape = Shape(formulas["grid"], formulas["block"], formulas["shared_mem"])
         self._args = _remembered(formulas["args"], _with_digests)
         self.criteria = _remembered(formulas["expect"], criteria)
@@ -68,10 +68,10 @@ class Problem:
         if unused := [name for name in values if name not in {*self.compiled, *self._launched}]:
             raise ArgumentError(
                 f"Nothing uses the tunable {' or '.join(unused)}: it is not a macro, constant or template "
-                f"argument of {kernel.name}, nor a parameter of grid, block, shared_mem or args. "
+                f"argument that {kernel.name} reads, nor a parameter of grid, block, shared_mem or args. "
                 "Check its spelling, or leave it out."
             )
-        self.space = Space(values, _restrictions(where, values))
+        self.space = Space(values, _restrictions(where, types))
         self.tunes_types = any(isinstance(value, str) for name in self.compiled for value in values[name])
 
     def variant(self, config: Config, arch: str | None, priority: Priority = Priority.WAITED) -> RawKernel:
@@ -139,7 +139,7 @@ def _value(text: str, values: Sequence[Value]) -> Value:
     return text
 
 
-def _restrictions(where: object, tunables: Mapping[str, object]) -> list[Restriction]:
+def _restrictions(where: object, tunables: Mapping[str, Mapping[Value, object]]) -> list[Restriction]:
     several = isinstance(where, list | tuple)
     restrictions = []
     for at, rule in enumerate(where if isinstance(where, list | tuple) else () if where is None else [where]):

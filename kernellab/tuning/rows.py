@@ -16,6 +16,7 @@ Metric = Literal["time_ms", "model_cycles"]
 
 VERIFIED = "verified"
 CONSISTENT = "consistent, not verified"
+UNCHECKED = "not checked: it changes no array, so there was nothing to compare"
 
 
 @dataclass(frozen=True)

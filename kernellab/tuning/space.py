@@ -39,7 +39,7 @@ class Space:
     """
 
     def __init__(self, tunables: Mapping[str, Iterable[Value]], where: Sequence[Restriction] = ()) -> None:
-        self.values = read_tunables(tunables)
+        self.values, _ = read_tunables(tunables)
         self.names = tuple(self.values)
         self.shape = tuple(map(len, self.values.values()))
         self._where = where
@@ -144,8 +144,10 @@ def _in_order(values: Iterable[Value]) -> tuple[Value, ...]:
     return tuple(sorted(values, key=lambda value: (isinstance(value, str), value)))
 
 
-def read_tunables(tunables: Mapping[str, Iterable[Value]]) -> dict[str, tuple[Value, ...]]:
-    """The user's `space`, checked, with plain Python values and no repeats."""
+def read_tunables(
+    tunables: Mapping[str, Iterable[Value]],
+) -> tuple[dict[str, tuple[Value, ...]], dict[str, dict[Value, object]]]:
+    """The user's `space`, checked, with plain values and no repeats; and the dtypes behind those values."""
     if not isinstance(tunables, Mapping):
         raise ArgumentError('The space must map names to values, such as {"TILE": [8, 16, 32]}.')
     if not tunables:
@@ -154,13 +156,14 @@ def read_tunables(tunables: Mapping[str, Iterable[Value]]) -> dict[str, tuple[Va
         if not (isinstance(name, str) and name.isidentifier()):
             raise ArgumentError(f"{name!r} cannot name a tunable. Use the name as the source spells it.")
     check_names(tunables)
-    return {name: _read_values(name, values) for name, values in tunables.items()}
+    types: dict[str, dict[Value, object]] = {name: {} for name in tunables}
+    return {name: _read_values(name, values, types[name]) for name, values in tunables.items()}, types
 
 
-def _read_values(name: str, values: Iterable[Value]) -> tuple[Value, ...]:
+def _read_values(name: str, values: Iterable[Value], types: dict[Value, object]) -> tuple[Value, ...]:
     if isinstance(values, str | bytes) or not np.iterable(values):
         raise ArgumentError(f"The tunable {name} needs a list of values. Write {name!r}: [{values!r}].")
-    plain = [_read_value(name, value) for value in itertools.islice(values, MAX_VALUES + 1)]
+    plain = [_read_value(name, value, types) for value in itertools.islice(values, MAX_VALUES + 1)]
     if not plain:
         raise ArgumentError(f"The tunable {name} has no values, so the space is empty. Give it at least one.")
     if len(plain) > MAX_VALUES:
@@ -169,9 +172,10 @@ def _read_values(name: str, values: Iterable[Value]) -> tuple[Value, ...]:
     return _in_order(plain) if isinstance(values, set | frozenset) else tuple(dict.fromkeys(plain))
 
 
-def _read_value(name: str, value: object) -> Value:
+def _read_value(name: str, value: object, types: dict[Value, object]) -> Value:
     plain = value.item() if isinstance(value, np.generic) else value
     if isinstance(plain, type | np.dtype) or type(plain).__name__ == "dtype":  # torch's too
+        types[spell(plain)] = plain
         return spell(plain)
     if isinstance(plain, int | str) or (isinstance(plain, float) and math.isfinite(plain)):
         return plain

@@ -7,6 +7,7 @@ import math
 import numbers
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,17 @@ from kernellab.tuning.journal import Journal
 from kernellab.tuning.loop import Loop, Progress
 from kernellab.tuning.problem import Problem
 from kernellab.tuning.result import TuneResult
-from kernellab.tuning.rows import CONSISTENT, VERIFIED, Config, Row, Study, leaders, name_device, spell
+from kernellab.tuning.rows import (
+    CONSISTENT,
+    UNCHECKED,
+    VERIFIED,
+    Config,
+    Row,
+    Study,
+    leaders,
+    name_device,
+    spell,
+)
 from kernellab.tuning.search import BATCH, DEFAULT_BUDGET, choose_search, read_count
 from kernellab.tuning.stations import LocalStations, Stations
 from kernellab.tuning.winner import Winner
@@ -120,6 +131,7 @@ def tune(
             stopped = "interrupted"
         finally:
             loop.cancel()
+    study = study if examiner.compares else replace(study, verdict=UNCHECKED)
     attempts = loop.ended()
     rows = rows or [attempt.row for attempt in attempts]
     reused = sum(attempt.reused for attempt in attempts)

@@ -126,7 +126,7 @@ def test_python_values_are_spelled_as_cpp():
 def test_what_the_source_says_of_a_name():
     code = """#define A (4 * 2)
         constexpr int B = 3;
-        __global__ void k(int n) { int threads = C * blockDim.x; } // D"""
+        __global__ void k(int n) { int threads = A * B * C * blockDim.x; } // D"""
     asked = request(code)
     assert [compiler.written_value(asked, name) for name in "ABC"] == ["(4 * 2)", "3", None]
     assert [
@@ -167,3 +167,7 @@ def test_a_misspelt_define_gets_a_warning():
     built.wait()
     (warning,) = built.diagnostics
     assert (warning.severity, warning.message[-18:]) == ("warning", "Did you mean TILE?")
+
+
+def test_an_auto_constant_keeps_its_type():
+    assert "N = 4.0f;" in build(f"constexpr auto N = 2.f;{STORE}", defines={"N": 4}).source

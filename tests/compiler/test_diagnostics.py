@@ -164,3 +164,8 @@ def test_a_type_without_its_header_names_the_header(name, header):
     first, second = errors(f"__global__ void k({name}* y, int n) {{}};\n__global__ void j() {{ oops; }}")
     assert header in first.message
     assert "oops" in second.message
+
+
+def test_a_missing_semicolon_inside_a_macro_stays_at_its_use():
+    code = "#define MAKE(n, v) __global__ void n(int* y) { *y = v; }\nMAKE(a, 1)\nMAKE(b, 2 3)"
+    assert errors(code)[0].line == 3

@@ -101,3 +101,14 @@ def test_a_value_that_does_not_fit_is_refused(name, value, words):
 def test_a_pointer_cannot_be_kept_for_a_later_launch(module):
     with pytest.raises(kl.UnsupportedError, match="left a pointer in `kept`"):
         module.get_function("keep")(1, 1, (np.zeros(1, np.int32),))
+
+
+def test_a_write_through_an_old_slice_is_reported():
+    kernel = kl.RawKernel("__device__ float w[2][2]; __global__ void k() { w[0][0]++; }", "k")
+    row = kernel.module.globals["w"][1]
+    kernel(1, 1, ())
+    row[:] = 5
+    with pytest.raises(kl.ArgumentError, match="Take the slice again"):
+        kernel(1, 1, ())
+    kernel(1, 1, ())
+    assert kernel.module.globals["w"].tolist() == [[2, 0], [0, 0]]

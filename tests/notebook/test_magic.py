@@ -188,3 +188,27 @@ def test_the_output_names_variables_and_stays_short(shell, capsys):
     assert shown.count("(grid, block, (in_,))") == 20
     assert "and 5 more kernels" in shown
     assert "afresh: gain" in shown
+
+
+@pytest.mark.parametrize("cell_id", ["cell", None])
+def test_a_kernel_that_a_macro_declares_never_runs_old_code(shell, cell_id):
+    def cell(value, flags=""):
+        macro = "#define MAKE(n, v) __global__ void add_##n(int* y) { *y = v; }"
+        return f"%%cuda {flags}\n{macro}\nMAKE(b, {value})"
+
+    run(shell, cell(1), cell_id)
+    run(shell, cell(2, "--background"), cell_id)
+    assert result_of(shell.user_ns["add_b"]) == 2
+    assert shell.run_cell(cell("oops"), cell_id=cell_id).error_in_exec
+    with pytest.raises(kl.CompileError):
+        result_of(shell.user_ns["add_b"])
+
+
+@pytest.mark.parametrize(
+    "edited", [f"--header fill.cuh\n{FILL}", f"-D VALUE=2\nnamespace a {{ {FILL} }} namespace b {{ {FILL} }}"]
+)
+def test_a_name_that_its_cell_no_longer_binds_raises(shell, edited):
+    run(shell, f"%%cuda -D VALUE=1\nnamespace a {{ {FILL} }}", "cell")
+    run(shell, f"%%cuda {edited}", "cell")
+    with pytest.raises(kl.ArgumentError, match="no longer"):
+        result_of(shell.user_ns["fill"])

@@ -63,7 +63,7 @@ def test_one_huge_value_does_not_excuse_the_rest():
 
 
 def test_many_large_values_do_not_excuse_the_small():
-    expected = np.repeat(np.float32([1e5, 1]), [600, 400])
+    expected = np.concatenate([np.linspace(5e4, 1e5, 600), np.ones(400)]).astype(np.float32)
     assert not passes(np.where(expected > 1, expected, 3), expected)
     assert passes(np.where(expected > 1, expected, 3), expected, atol=5)
 
@@ -132,3 +132,18 @@ def test_the_cpu_device_traces_a_fault_in_the_last_of_many_blocks():
     kernel = kl.RawKernel("__global__ void k(char* y) {\n y[blockIdx.x * 256 + threadIdx.x] = 1;\n}", "k")
     launch = kernel.prepare(100_000, 256, (np.zeros(100_000 * 256 - 1, np.int8),))
     assert tracing.on_cpu_device(launch).line == 2
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, np.finfo(np.float32).min])
+def test_a_mask_does_not_excuse_the_scores(mask):
+    scores = np.random.default_rng(0).standard_normal((64, 64), np.float32)
+    masks = np.where(np.tri(64), 0, mask).astype(np.float32)
+    assert passes(scores * np.float32(1.00001) + masks, scores + masks)
+    assert not passes(scores * np.float32(1.01) + masks, scores + masks)
+
+
+@pytest.mark.parametrize("spread", [4, 16, 64])
+def test_outputs_that_saturate_pass(spread):
+    x = np.random.default_rng(0).normal(0, spread, 16384).clip(-80, 80).astype(np.float32)
+    assert passes(1 - 1 / (1 + np.exp(-x)), 1 / (1 + np.exp(x.astype(np.float64))))
+    assert passes(np.log(1 + np.exp(x)), np.log1p(np.exp(x.astype(np.float64))))

@@ -74,7 +74,7 @@ def test_an_output_that_holds_the_answer_is_poisoned(kernels, keywords):
 
 
 def test_small_elements_that_were_skipped_do_not_hide_beside_large_ones(kernels):
-    x = np.repeat(np.float32([1e9, 1e-3]), 4)
+    x = X * np.repeat(np.float32([1e9, 1e-3]), 4)
     assert doubled(kernels, x=x, expect={"y": 2 * x}).status == "ok"
     trial = doubled(kernels, x=x, n=4, expect={"y": 2 * x})
     assert (trial.status, trial.model_cycles) == ("wrong", None)
@@ -86,7 +86,7 @@ def test_small_elements_that_round_to_zero_count_as_written(device, statement):
     code = (
         "__global__ void k(const float* x, float* y) { int i = threadIdx.x; float v = logf(1 + x[i]); %s; }"
     )
-    x = np.repeat(np.float32([5, 1e-12]), 16)
+    x = np.arange(1, 33, dtype=np.float32) * np.repeat(np.float32([5, 1e-12]), 16)
     trial = kl.RawKernel(code % statement, "k").trial(1, 32, (x, 0 * x), expect={"y": np.log1p(x)})
     assert trial.status == "ok"
 
@@ -181,3 +181,48 @@ def test_a_race_is_a_warning_on_a_launch_and_a_status_in_a_trial():
 def test_the_callers_own_mistakes_raise(keywords, words):
     with pytest.raises(kl.ArgumentError, match=words):
         doubled(kl.RawModule(code=SOURCE).kernels, **keywords)
+
+
+def stale(body, check, y=2 * X):
+    code = f"__global__ void k(float* x, float* y, float* total) {{ int i = threadIdx.x; {body}; }}"
+    args = (X, y.copy(), np.zeros(1, np.float32))
+    return kl.RawKernel(code, "k").trial(1, 8, args, **check)
+
+
+JUDGES = [
+    {"expect": {"x": X, "y": 2 * X, "total": 36}},
+    {"check": lambda o: not (abs(o["y"] - 2 * o["x"]) > 1e-3).any() and o["total"][0] == 36},
+]
+
+
+@pytest.mark.parametrize("judge", JUDGES)
+@pytest.mark.parametrize(
+    ("write", "status"),
+    [
+        ("y[i] = 2 * x[i]", "ok"),
+        ("y[i] = 2 * x[i] + (i > 99) * y[i]", "ok"),
+        ("y[i] += 1e-5f * x[i]", "ok"),
+        ("y[i] *= 1.00001f", "ok"),
+        ("", "wrong"),
+        ("if (i) y[i] = 2 * x[i] + (i > 99) * y[i]", "wrong"),
+    ],
+)
+def test_poison_tells_a_skipped_output_from_one_updated_in_place(device, judge, write, status):
+    assert stale(f"atomicAdd(total, x[i]); {write}", judge).status == status
+
+
+def test_a_check_that_cannot_fail_or_misspells_a_name_is_refused():
+    def forgetful(outputs):
+        np.allclose(outputs["y"], 2 * X)
+
+    with pytest.raises(kl.ArgumentError, match="Return its verdict"):
+        stale("", {"check": forgetful}, y=0 * X)
+    with pytest.raises(kl.ArgumentError, match="arrays are: x, y, total"):
+        stale("", {"check": lambda o: o["Y"]})
+
+
+def test_a_field_that_held_the_answer_must_be_written_too():
+    code = "struct P { int a; float b; }; __global__ void k(P* p, int both) { p->a = 1; if (both) p->b = 2; }"
+    answer = np.array([(1, 2)], "i4,f4")
+    trials = (kl.RawKernel(code, "k").trial(1, 1, (answer, both), expect={"p": answer}) for both in (1, 0))
+    assert [trial.status for trial in trials] == ["ok", "wrong"]

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -250,3 +252,42 @@ def test_a_winner_refuses_a_size_that_its_grid_took_from_outside():
     rows = 1
     with pytest.raises(kl.ArgumentError, match="variable rows, which has changed"):
         winner((y, 3, 9, 7))
+
+
+def test_a_winner_sees_sizes_in_attributes_keys_and_helpers():
+    kernel = kl.RawKernel("__global__ void k(int* y, int m, int n) { *y = 1; }", "k")
+    settings, sizes, y = SimpleNamespace(m=3), {"m": 3}, np.zeros(1, np.int32)
+
+    def rows():
+        return settings.m
+
+    for grid in (lambda n: (n, settings.m), lambda n: (n, sizes["m"]), lambda n: (n, rows())):
+        winner = kl.tune(kernel, {"threads": [1]}, (y, 3, 4), grid, lambda threads: threads).kernel
+        winner((y, 3, 9))
+        with pytest.raises(kl.ArgumentError, match="does not name m"):
+            winner((y, 5, 4))
+
+
+def test_functions_get_the_users_own_dtype():
+    result = kl.tune(
+        kl.RawKernel("typedef int T; __global__ void k(T* y) { *y = 1; }", "k"),
+        {"T": [np.float32, np.uint8, np.float64]},
+        args=lambda T: (np.zeros(1, T),),
+        where=lambda T: T is not np.float64,
+        grid=1,
+        block=1,
+        expect={"y": 1},
+    )
+    assert (list(result.table["T"]), statuses(result)) == (["float", "unsigned char"], ["ok", "ok"])
+
+
+def test_with_no_array_to_compare_the_verdict_says_so():
+    kernel = kl.RawKernel("#define N 1\n__device__ int out; __global__ void k() { out = N; }", "k")
+    for _ in ("measured", "from the journal"):
+        assert kl.tune(kernel, {"N": [1, 2]}, (), 1, 1).verdict.startswith("not checked")
+
+
+@pytest.mark.parametrize("definition", ["#define N 1", "constexpr int N = 1;"])
+def test_a_tunable_that_is_defined_but_never_read_is_refused(definition):
+    with pytest.raises(kl.ArgumentError, match="Nothing uses the tunable N"):
+        kl.tune(kl.RawKernel(f"{definition}\n__global__ void k() {{}}", "k"), {"N": [1, 2]}, (), 1, 1)

@@ -53,7 +53,10 @@ def at_offset(severity: Severity, text: str, offset: int, message: str) -> Diagn
 def _end_of_statement(text: str, offset: int) -> int:
     """NVRTC misses a semicolon at the next token. If that starts a line, the line before lacks it."""
     before = [token for token in tokenize(text) if token.end <= offset][-1:]
-    return before[0].start if before and "\n" in text[before[0].end : offset] else offset
+    macros = tuple(f"{d.subject}(" for d in directives(text) if d.keyword == "define")
+    if not before or before[0].kind == "directive" or text.startswith(macros, offset):
+        return offset  # the error may lie inside the macro
+    return before[0].start if "\n" in text[before[0].end : offset] else offset
 
 
 def _without_misread_kernels(messages: Iterable[Message]) -> Iterator[Message]:

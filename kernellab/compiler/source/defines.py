@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from kernellab.compiler.source.outline import Declaration, outline, template_names
@@ -157,7 +157,7 @@ def _file_constants(text: str, name: str, value: str) -> Iterator[Edit]:
         if tokens[0].text == "typedef" and declaration.body is None and at == len(tokens) - 2 > 1:
             yield replacing(text, tokens[1].start, tokens[at - 1].end, value)
         elif declaration.specifiers & {"const", "constexpr", "using", "enum"} and (old := _value(tokens, at)):
-            yield replacing(text, old[0].start, old[-1].end, value)
+            yield _constant(text, declaration.specifiers, old, value)
 
 
 def _local_constants(text: str, name: str, value: str) -> Iterator[Edit]:
@@ -175,7 +175,15 @@ def _local_constants(text: str, name: str, value: str) -> Iterator[Edit]:
                 continue
             plain = all(t.kind != "word" or t.text.isupper() or t.text in ("true", "false") for t in old)
             if "constexpr" in before[:3] or ("const" in before[:3] and plain):
-                yield replacing(text, old[0].start, old[-1].end, value)
+                yield _constant(text, before, old, value)
+
+
+def _constant(text: str, specifiers: Collection[str], old: Sequence[Token], value: str) -> Edit:
+    if "auto" in specifiers:
+        value = _typed_like(text[old[0].start : old[-1].end], value)
+    elif "int" in specifiers and re.fullmatch(rf"-?(?:{REAL})", value) and float(value) % 1:
+        value = f"int{{{value}}}"  # NVRTC then says that the fraction is dropped
+    return replacing(text, old[0].start, old[-1].end, value)
 
 
 def _value(tokens: Sequence[Token], name: int) -> Sequence[Token]:
