@@ -39,8 +39,9 @@ class Doubts:
             return next(filter(None, stale), None) or next(filter(None, small), None)
 
     def _right_from_the_start(self) -> Iterator[str]:
-        criteria, seen = self.criteria, Watched(self.outputs)
-        asserts = criteria.check and criteria.check(seen) is None
+        criteria, seen, asserts = self.criteria, Watched(self.outputs), False
+        with contextlib.suppress(AssertionError):  # it has had its say; this is only to see what it reads
+            asserts = criteria.check is not None and criteria.check(seen) is None
         for parameter in self.launch.entry.signature.parameters:
             start = self.inputs.get(name := parameter.name)
             if start is None or not start.size or getattr(parameter.type.pointee, "const", False):
