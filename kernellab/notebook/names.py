@@ -82,16 +82,15 @@ class Names:
         self._modules: dict[str, str | None] = {}
         self._placed: dict[str | None, list[tuple[dict[str, Any], str, object]]] = {}
         self._latest: dict[str | None, int] = {}
-        self._runs = 0
 
     def begin(self, cell: str | None) -> int:
         """A cell starts to run, so no name may stand for the kernels of its last run. Numbers the run."""
-        self._runs = self._latest[cell] = self._runs + 1
+        self._latest[cell] = max(self._latest.values(), default=0) + 1
         placed = self._placed.pop(cell, [])
         for scope, leaf, kernel in placed if cell else ():
             if scope.get(leaf) is kernel:
                 scope[leaf] = _gone(leaf)
-        return self._runs
+        return self._latest[cell]
 
     def bind(self, cell: str | None, module: RawModule, module_name: str | None) -> None:
         """For a module that has compiled."""
@@ -106,7 +105,7 @@ class Names:
         """Kernels that macros or headers declare are known only once they have compiled."""
         later = {name for name, origin in self._kernels.items() if origin.run > run}
         if self._latest.get(cell) == run or not cell:
-            self._put_module(cell, module, _kernel_names(module.binary) - later, None, _is_ours)
+            self._put_module(cell, module, _kernel_names(module.binary) - later, None, _is_ours, run)
 
     def refuse(self, cell: str | None, code: str, error: Error) -> None:
         names = self._names_at_stake(cell, code)
@@ -135,10 +134,11 @@ class Names:
         names: set[str],
         module_name: str | None,
         replaces: Callable[[object], bool],
+        run: int | None = None,
     ) -> None:
         self._put_kernels(cell, names, lambda name: RawKernel.of(module, name), replaces)
-        declared = _declared(module.code)
-        self._kernels |= {n: _Origin(cell, self._runs, "" if n in declared else module.code) for n in names}
+        declared, run = _declared(module.code), run or self._latest[cell]
+        self._kernels |= {n: _Origin(cell, run, "" if n in declared else module.code) for n in names}
         if module_name and replaces(self._namespace.get(module_name)):
             self._namespace[module_name] = module
             self._modules[module_name] = cell
