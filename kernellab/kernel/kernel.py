@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from kernellab import compiler
 from kernellab.compiler import Priority
@@ -18,7 +18,7 @@ from kernellab.kernel.module import RawModule
 from kernellab.kernel.names import find_entry
 from kernellab.kernel.requests import Defines, spell, with_kernel
 from kernellab.trials import Criteria, Launch, Settings, Trial, run_trial, runner_for
-from kernellab.trials.arguments import bind
+from kernellab.trials.arguments import bind, check_tuple
 from kernellab.trials.criteria import Check
 from kernellab.trials.launch import Dims, as_geometry, as_timeout, syncs_grid
 from kernellab.trials.once import run_for_report, run_once
@@ -41,8 +41,8 @@ def _takes_a_tuple(method: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(method)
     def checked(*given: P.args, **keywords: P.kwargs) -> R:
-        if len(given) > 4 and not isinstance(given[3], tuple | list):
-            raise ArgumentError("args must be a tuple. Write (grid, block, (a, b, ...)).")
+        if len(given) > 4:
+            check_tuple(cast(RawKernel, given[0]).name, given[3])
         return method(*given, **keywords)
 
     return checked

@@ -48,12 +48,17 @@ class Arguments:
         return hashlib.sha256(repr((self.items, self.regions, contents)).encode()).hexdigest()
 
 
-def check_count(signature: Signature, args: object) -> None:
+def check_tuple(kernel: str, args: object) -> Sequence[object]:
     if not isinstance(args, tuple | list):
         raise ArgumentError(
             f"args must be a tuple, but is {values.describe(args)}. "
-            f"Call {signature.name}(grid, block, (a, b, ...)); a single argument is written (a,)."
+            f"Call {kernel}(grid, block, (a, b, ...)); a single argument is written (a,)."
         )
+    return args
+
+
+def check_count(signature: Signature, args: object) -> None:
+    args = check_tuple(signature.name, args)
     if len(args) != len(signature.parameters):
         raise ArgumentError(
             f"{signature} takes {len(signature.parameters)} arguments, but was given {len(args)}."

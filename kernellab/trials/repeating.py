@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, replace
-from typing import Any
 
 from kernellab.devices.contract import Mode
 from kernellab.errors import ArgumentError, LaunchError, SourceError
@@ -54,8 +53,8 @@ def run_trial(runner: Runner, launch: Launch, criteria: Criteria, settings: Sett
                 # Poison can make a loop endless, and that is not worth a whole timeout.
                 mode = replace(runs.mode, timeout=min(settings.timeout, 1 + 5 * (time.monotonic() - start)))
                 if complaint := Doubts(runner, launch, mode, criteria, inputs, trial.outputs).complaint():
-                    costs: dict[str, Any] = dict.fromkeys(("time_ms", "spread_ms", "model_cycles"))
-                    return replace(trial, status="wrong", message=complaint, **costs)
+                    unmeasured = replace(trial, time_ms=None, spread_ms=None, model_cycles=None)
+                    return replace(unmeasured, status="wrong", message=complaint)
     except (SourceError, LaunchError) as error:
         if isinstance(error, LaunchError) and error.__cause__:  # no worker could start
             raise

@@ -120,8 +120,9 @@ class _Sheet:
         return list(map(cells.read_text, self._columns.get(name, [""] * len(self.lines))))
 
     def values(self, name: str) -> list[Value]:
+        numeric = any(map(cells.is_number, self._columns[name]))
         for line, cell, status in zip(self.lines, self._columns[name], self.texts("status"), strict=True):
-            if not status and SUMMARY.fullmatch(cell) and any(map(cells.is_number, self._columns[name])):
+            if numeric and not status and SUMMARY.fullmatch(cell):
                 raise Unreadable(
                     f"line {line}, {cell.strip()}, looks like a summary. Delete it, or give it a status."
                 )
